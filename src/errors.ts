@@ -1,0 +1,54 @@
+/** Every failure that a caller can act on. `api/` maps each code to an HTTP status and a Connect code. */
+export type ErrorCode =
+  /** The request is malformed, or asks for something impossible. */
+  | "invalid_argument"
+  /** The key, token, signature or user name is missing or wrong. */
+  | "unauthenticated"
+  /** No such template, file, process or route. */
+  | "not_found"
+  /** No such running sandbox. Another team's sandbox is reported the same way. */
+  | "sandbox_not_found"
+  | "already_exists"
+  /** The sandbox's kernel refused a file operation, even to root. */
+  | "permission_denied"
+  /** The idempotency key was first used with other parameters. */
+  | "idempotency_request_mismatch"
+  /** A body or a result is past a stated size limit. */
+  | "too_large"
+  /** A stated limit on rate or concurrency was reached. */
+  | "limit_reached"
+  /** The sandbox's own disk is full. */
+  | "disk_full"
+  | "deadline_exceeded"
+  /** The host has no room for the sandbox. */
+  | "sandbox_capacity_unavailable"
+  /** The lane cannot run on this host. */
+  | "lane_unavailable"
+  /** E2B has the feature and Glovebox does not. */
+  | "unsupported"
+  /** The host or the data folder needs the operator's attention. */
+  | "misconfigured"
+  | "internal";
+
+/** The message names the cause and, where there is one, the fix. It is shown to users as it is. */
+export class GloveboxError extends Error {
+  override readonly name = "GloveboxError";
+  readonly code: ErrorCode;
+  /** Extra fields for the body of an error response. */
+  readonly details: Record<string, unknown>;
+
+  constructor(code: ErrorCode, message: string, options: ErrorOptions & { details?: Record<string, unknown> } = {}) {
+    super(message, options);
+    this.code = code;
+    this.details = options.details ?? {};
+  }
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** Whether `error` is a system error or a `GloveboxError` with one of these codes. */
+export function hasCode(error: unknown, ...codes: string[]): boolean {
+  return error instanceof Error && "code" in error && codes.includes(String(error.code));
+}

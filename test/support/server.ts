@@ -1,0 +1,183 @@
+/** A real server process, with a data folder of its own and the images that `npm test` prepared. */
+import { type ChildProcess, spawn } from "node:child_process";
+import { once } from "node:events";
+import { appendFileSync, closeSync, existsSync, mkdtempSync, openSync } from "node:fs";
+import { readFileSync, rmSync, symlinkSync } from "node:fs";
+import { basename, join } from "node:path";
+import { type Connection, readConnection } from "../../src/connection.ts";
+import { type Home, locateHome } from "../../src/home.ts";
+import { PATIENCE_MS, scaled, until } from "./deadlines.ts";
+import { subfolders } from "./host.ts";
+import { type Reply, send, type SendOptions } from "./http.ts";
+
+export const CLI = join(import.meta.dirname, "../../dist/cli.js");
+export const TEST_IMAGES = "/var/lib/glovebox-test/images";
+
+export interface ServerSettings {
+  pool?: number;
+  overcommit?: number;
+  runtime?: string;
+  /** Added to the server's environment. */
+  env?: Record<string, string>;
+}
+
+/** Makes an empty data folder. It is under /var/tmp because /tmp is often held in memory. */
+export function makeHome(): Home {
+  if (!existsSync(TEST_IMAGES)) throw new Error(`${TEST_IMAGES} is missing. "npm test" prepares it.`);
+  const home = locateHome(mkdtempSync("/var/tmp/glovebox-test-"));
+  symlinkSync(TEST_IMAGES, home.images);
+  return home;
+}
+
+export class TestServer {
+  readonly home = makeHome();
+  readonly #settings: ServerSettings;
+  #process!: ChildProcess;
+  #connection?: Connection;
+
+  private constructor(settings: ServerSettings) {
+    this.#settings = settings;
+    appendFileSync(this.home.log, "");
+  }
+
+  static async start(settings: ServerSettings = {}): Promise<TestServer> {
+    const server = new TestServer(settings);
+    try {
+      await server.#launch(["--port", "0"]);
+      return server;
+    } catch (error) {
+      await server.crash();
+      rmSync(server.home.root, { recursive: true, force: true });
+      throw error;
+    }
+  }
+
+  get connection(): Connection {
+    return this.#connection!;
+  }
+
+  get url(): string {
+    return this.connection.url;
+  }
+
+  get pid(): number {
+    return this.connection.pid;
+  }
+
+  get running(): boolean {
+    return this.#process.exitCode === null && this.#process.signalCode === null;
+  }
+
+  /** Options that point any SDK call at this server. Retries are off, since they would hide failures. */
+  get sdk() {
+    const { url, domain, apiKey } = this.connection;
+    return { apiUrl: url, sandboxUrl: url, domain, apiKey, retries: 0, requestTimeoutMs: scaled(60_000) };
+  }
+
+  /** The same, as the variables that a user exports. */
+  get env() {
+    const { url, domain, apiKey } = this.connection;
+    return {
+      E2B_API_URL: url,
+      E2B_SANDBOX_URL: url,
+      E2B_VOLUME_API_URL: url,
+      E2B_DOMAIN: domain,
+      E2B_API_KEY: apiKey,
+    };
+  }
+
+  log(): string {
+    return readFileSync(this.home.log, "utf8");
+  }
+
+  /** The ids of the sandboxes that have a folder, the pool's included. */
+  sandboxFolders(): string[] {
+    return subfolders(this.home.lanes)
+      .flatMap(subfolders)
+      .map((path) => basename(path));
+  }
+
+  /** A control-plane request with the first team's key. */
+  api(method: string, path: string, { headers, ...options }: SendOptions = {}): Promise<Reply> {
+    return send(method, this.url + path, {
+      ...options,
+      headers: { "X-API-Key": this.connection.apiKey, ...headers },
+    });
+  }
+
+  control(method: string, path: string, json?: unknown): Promise<Reply> {
+    const headers = { Authorization: `Bearer ${this.connection.controlToken}` };
+    return send(method, `${this.url}/control${path}`, { json, headers });
+  }
+
+  async status() {
+    return (await this.control("GET", "/status")).body;
+  }
+
+  async poolFilled(): Promise<void> {
+    await until("a full pool", async () => {
+      const { pool } = await this.status();
+      return pool.ready === pool.size;
+    });
+  }
+
+  /** Makes a team and returns its API key. */
+  async addTeam(name: string): Promise<string> {
+    const { status, body } = await this.control("POST", "/teams", { name });
+    if (status !== 201) throw new Error(`Making a team gave ${status}: ${JSON.stringify(body)}`);
+    return body.apiKey;
+  }
+
+  /** Ends the server with SIGKILL. */
+  async crash(): Promise<void> {
+    if (!this.running) return;
+    this.#process.kill("SIGKILL");
+    await once(this.#process, "exit");
+  }
+
+  async stop({ killSandboxes = false } = {}): Promise<void> {
+    const { status } = await this.control("POST", "/stop", { killSandboxes });
+    if (status !== 202) throw new Error(`Stopping the server gave ${status}.`);
+    await until("the server to exit", () => !this.running, 3 * PATIENCE_MS);
+  }
+
+  /** Starts again after `crash` or `stop`, on the same data folder and so on the same port. */
+  restart(): Promise<void> {
+    return this.#launch([]);
+  }
+
+  /** Removes the server, its sandboxes and its data folder, in whatever state a test left them. */
+  async dispose(): Promise<void> {
+    try {
+      if (!this.running) await this.restart();
+      await this.stop({ killSandboxes: true });
+    } catch (error) {
+      // A wedged server fails the run, but a fresh one can still clear up after it.
+      await this.crash();
+      await this.restart();
+      await this.stop({ killSandboxes: true });
+      throw error;
+    } finally {
+      await this.crash();
+      rmSync(this.home.root, { recursive: true, force: true });
+    }
+  }
+
+  async #launch(flags: string[]): Promise<void> {
+    const { pool = 1, overcommit, runtime, env } = this.#settings;
+    const settings = Object.entries({ pool, overcommit, runtime }).flatMap(([name, value]) =>
+      value === undefined ? [] : [`--${name}`, String(value)],
+    );
+    const log = openSync(this.home.log, "a");
+    this.#process = spawn(process.execPath, [CLI, "serve", ...flags, ...settings], {
+      env: { ...process.env, ...env, GLOVEBOX_HOME: this.home.root },
+      stdio: ["ignore", log, log],
+    });
+    closeSync(log);
+    this.#connection = await until("the server to listen", () => {
+      if (!this.running) throw new Error(`The server did not start:\n${this.log()}`);
+      const connection = readConnection(this.home, 0);
+      return connection?.pid === this.#process.pid ? connection : undefined;
+    });
+  }
+}

@@ -1,0 +1,80 @@
+/** The stored description of a template: `templates/<name>.json` in a folder of images. */
+import { readdir, readFile, writeFile } from "node:fs/promises";
+import { basename, join } from "node:path";
+import { z } from "zod";
+import { GloveboxError, hasCode } from "../errors.ts";
+import { publish } from "./files.ts";
+
+export const FORMAT_VERSION = 1;
+export const LAYER_MEDIA_TYPE = "application/vnd.oci.image.layer.v1.tar";
+const TEMPLATE_NAME = /^[a-z0-9][a-z0-9_-]{0,62}$/;
+
+const layerSchema = z.object({
+  mediaType: z.literal(LAYER_MEDIA_TYPE),
+  digest: z.string().regex(/^sha256:[0-9a-f]{64}$/),
+  size: z.int(),
+});
+
+export const configSchema = z.object({
+  user: z.string(),
+  workdir: z.string().optional(),
+  env: z.record(z.string(), z.string()),
+});
+
+const manifestSchema = z.object({
+  version: z.literal(FORMAT_VERSION),
+  /** A hash of what the template was built from. */
+  recipe: z.string(),
+  /** Lowest first. */
+  layers: z.array(layerSchema).min(1),
+  config: configSchema,
+});
+
+export type Layer = z.infer<typeof layerSchema>;
+export type Manifest = z.infer<typeof manifestSchema>;
+
+export async function readManifest(images: string, name: string): Promise<Manifest | undefined> {
+  if (!TEMPLATE_NAME.test(name)) return undefined;
+  const path = join(images, "templates", `${name}.json`);
+  let version: number | undefined;
+  try {
+    const stored: unknown = JSON.parse(await readFile(path, "utf8"));
+    version = z.object({ version: z.number() }).parse(stored).version;
+    return manifestSchema.parse(stored);
+  } catch (cause) {
+    if (hasCode(cause, "ENOENT")) return undefined;
+    if (!(cause instanceof SyntaxError || cause instanceof z.ZodError)) throw cause;
+    throw new GloveboxError(
+      "misconfigured",
+      version === undefined || version === FORMAT_VERSION
+        ? `${path} is damaged. Remove it and run "glovebox setup".`
+        : `${path} has format version ${version}, and this Glovebox reads version ${FORMAT_VERSION}. Upgrade Glovebox, or use another GLOVEBOX_HOME.`,
+      { cause },
+    );
+  }
+}
+
+/** Call with the folder's lock held. */
+export async function writeManifest(
+  images: string,
+  scratch: string,
+  name: string,
+  manifest: Manifest,
+): Promise<void> {
+  const draft = join(scratch, "manifest.json");
+  await writeFile(draft, `${JSON.stringify(manifest, undefined, 2)}\n`);
+  await publish(draft, join(images, "templates", `${name}.json`));
+}
+
+export async function listManifests(images: string): Promise<string[]> {
+  try {
+    const files = await readdir(join(images, "templates"));
+    return files
+      .filter((file) => file.endsWith(".json"))
+      .map((file) => basename(file, ".json"))
+      .toSorted();
+  } catch (error) {
+    if (hasCode(error, "ENOENT")) return [];
+    throw error;
+  }
+}

@@ -1,0 +1,16 @@
+import { constants } from "node:os";
+
+/** The CLI's own exit statuses. Those from 124 up follow `timeout` and `docker run`. */
+export const EXIT = {
+  noLane: 1,
+  alreadyServing: 3,
+  timedOut: 124,
+  failed: 125,
+  cannotExecute: 126,
+  commandNotFound: 127,
+} as const;
+
+/** The status that a shell gives to a process that this signal ended. */
+export function signalStatus(signal: NodeJS.Signals | number): number {
+  return 128 + (typeof signal === "number" ? signal : constants.signals[signal]);
+}

@@ -1,0 +1,72 @@
+/** `glovebox start`, as root: a detached `serve` that writes to the data folder's log. */
+import { type ChildProcess, spawn } from "node:child_process";
+import { closeSync, createReadStream, fstatSync, openSync } from "node:fs";
+import { text } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
+import { type Connection, readConnection, writeConnection } from "../connection.ts";
+import { GloveboxError } from "../errors.ts";
+import { type Home, invokingUid } from "../home.ts";
+import type { ServerOptions } from "../options.ts";
+import { CLI } from "./checkout.ts";
+import { EXIT } from "./exit.ts";
+import { findServer } from "./local-server.ts";
+import { setUp } from "./setup.ts";
+
+const START_WITHIN_MS = 120_000;
+const POLL_MS = 25;
+const RETRY_MS = 500;
+
+export async function start(home: Home, options: ServerOptions, hasFlags: boolean): Promise<void> {
+  const running = await findServer(home);
+  if (running && hasFlags) {
+    throw new GloveboxError(
+      "already_exists",
+      `A server already runs at ${running.url}, with its own settings. Run "glovebox stop" first; its sandboxes keep running.`,
+    );
+  }
+  const { url } = running ?? (await startDetached(home, options));
+  shareConnection(home);
+  console.error(`glovebox: The server runs at ${url}. "glovebox stop" stops it.`);
+}
+
+/** Whoever can run sudo could read root's file anyway. */
+export function shareConnection(home: Home): void {
+  const connection = readConnection(home, 0);
+  if (connection && invokingUid() !== 0) writeConnection(home, invokingUid(), connection);
+}
+
+async function startDetached(home: Home, options: ServerOptions): Promise<Connection> {
+  await setUp(home);
+  const log = openSync(home.log, "a", 0o600);
+  try {
+    const logStart = fstatSync(log).size;
+    const deadline = performance.now() + START_WITHIN_MS;
+    let server = spawnServer(home, options, log);
+    while (performance.now() < deadline) {
+      const lostTheRace = server.exitCode === EXIT.alreadyServing;
+      const hasEnded = server.exitCode !== null || server.signalCode !== null;
+      await sleep(lostTheRace ? RETRY_MS : POLL_MS);
+      const connection = await findServer(home);
+      if (connection) return connection;
+      // The server that holds the folder may be on its way down rather than up.
+      if (lostTheRace) server = spawnServer(home, options, log);
+      else if (hasEnded) break;
+    }
+    server.kill();
+    const output = await text(createReadStream(home.log, { start: logStart }));
+    const lastLines = output.trim().split("\n").slice(-10).join("\n");
+    throw new GloveboxError("misconfigured", `The server did not start. From ${home.log}:\n${lastLines}`);
+  } finally {
+    closeSync(log);
+  }
+}
+
+function spawnServer(home: Home, options: ServerOptions, log: number): ChildProcess {
+  const flags = Object.entries(options).map(([name, value]) => `--${name}=${value}`);
+  return spawn(process.execPath, [CLI, "serve", ...flags], {
+    cwd: "/",
+    env: { ...process.env, GLOVEBOX_HOME: home.root },
+    detached: true,
+    stdio: ["ignore", log, log],
+  });
+}

@@ -1,0 +1,38 @@
+/** `glovebox stop`. */
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { GloveboxError } from "../errors.ts";
+import type { Home } from "../home.ts";
+import { control, ensureServer, findServer, isAlive, launch, ownConnection } from "./local-server.ts";
+
+const STOP_WITHIN_MS = 600_000;
+const POLL_MS = 25;
+
+export async function stop(home: Home, { kill = false }: { kill?: boolean }): Promise<void> {
+  const hasServed = existsSync(join(home.clients, "0.json"));
+  if (!ownConnection(home) && hasServed) await launch(home, ["join"]);
+  // Sandboxes outlive their server, and only a server can find them again.
+  const server = kill && hasServed ? await ensureServer(home, ["--pool=0"]) : await findServer(home);
+  if (!server) {
+    console.error(`glovebox: No server runs for ${home.root}.`);
+    return;
+  }
+
+  const { sandboxes } = await control<{ sandboxes: number }>(server, "GET", "status");
+  await control(server, "POST", "stop", { killSandboxes: kill });
+  const deadline = performance.now() + STOP_WITHIN_MS;
+  while (isAlive(server.pid)) {
+    if (performance.now() > deadline) {
+      throw new GloveboxError(
+        "deadline_exceeded",
+        `The server (pid ${server.pid}) is still stopping. Look in ${home.log}.`,
+      );
+    }
+    await sleep(POLL_MS);
+  }
+  const fate = kill
+    ? `Sandboxes killed: ${sandboxes}.`
+    : `Sandboxes still running: ${sandboxes}. "glovebox stop --kill" ends them.`;
+  console.error(`glovebox: The server has stopped.${sandboxes > 0 ? ` ${fate}` : ""}`);
+}

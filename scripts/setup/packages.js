@@ -16,7 +16,7 @@ const GROUPS = {
     e2fsprogs: hasProgram("mke2fs"),
     mmdebstrap: hasProgram("mmdebstrap"),
   },
-  test: { crun: hasProgram("crun"), runc: hasProgram("runc") },
+  test: { attr: hasProgram("setfattr"), crun: hasProgram("crun"), runc: hasProgram("runc") },
 };
 
 export function missingPackages(groups) {

@@ -1,4 +1,5 @@
 /** What the host's apt knows about reaching a Debian mirror. apt itself reads its files, in every format. */
+import { GloveboxError, messageOf } from "../errors.ts";
 import { runProgram } from "./program.ts";
 
 const PUBLIC_MIRROR = "http://deb.debian.org/debian";
@@ -18,11 +19,7 @@ export async function listMirrors(env: NodeJS.ProcessEnv): Promise<MirrorCandida
   const chosen = env.GLOVEBOX_DEBIAN_MIRROR?.trim().replace(/\/+$/, "");
   if (chosen) return { main: [chosen], security: [] };
 
-  const format = "$(REPO_URI) $(RELEASE) $(COMPONENT)";
-  const targets = await runProgram(
-    ["apt-get", "indextargets", "--no-release-info", "--format", format, "Created-By: Packages"],
-    { env },
-  );
+  const targets = await listTargets(env);
   const sources = targets
     .map((line) => line.split(" "))
     .filter(([, , component]) => component === "main")
@@ -45,6 +42,24 @@ export async function listMirrors(env: NodeJS.ProcessEnv): Promise<MirrorCandida
 
   const main = [...[...likely, ...debian].map(({ uri }) => uri), ...siblings, PUBLIC_MIRROR];
   return { main: [...new Set(main)], security: [...new Set(security.map(({ uri }) => uri))] };
+}
+
+async function listTargets(env: NodeJS.ProcessEnv): Promise<string[]> {
+  const query = [
+    "--no-release-info",
+    "--format",
+    "$(REPO_URI) $(RELEASE) $(COMPONENT)",
+    "Created-By: Packages",
+  ];
+  try {
+    return await runProgram(["apt-get", "indextargets", ...query], { env });
+  } catch (cause) {
+    throw new GloveboxError(
+      "misconfigured",
+      `apt cannot read this machine's sources. Fix what follows, or set GLOVEBOX_DEBIAN_MIRROR to a Debian mirror's URL.\n${messageOf(cause)}`,
+      { cause },
+    );
+  }
 }
 
 /** The host's proxies, certificates, passwords and date checks, as apt.conf text. It can hold secrets. */

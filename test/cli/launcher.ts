@@ -1,0 +1,43 @@
+/** Runs the real `./glovebox`, as a user's shell would. */
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { rmSync } from "node:fs";
+import { join } from "node:path";
+import { buffer, text } from "node:stream/consumers";
+import { onTestFinished } from "vitest";
+import type { Home } from "../../src/home.ts";
+import { makeHome } from "../support/server.ts";
+
+export const CHECKOUT = join(import.meta.dirname, "../..");
+export const GLOVEBOX = join(CHECKOUT, "glovebox");
+
+export function launch(home: Home, args: string[], env = {}) {
+  return spawn(GLOVEBOX, args, { env: { ...process.env, GLOVEBOX_HOME: home.root, ...env } });
+}
+
+export async function finished(child: ReturnType<typeof launch>) {
+  const [bytes, stderr, [status]] = await Promise.all([
+    buffer(child.stdout),
+    text(child.stderr),
+    once(child, "close"),
+  ]);
+  return { status, stdout: bytes.toString(), bytes, stderr };
+}
+
+export function glovebox(home: Home, args: string[], { input = "" as string | Buffer, env = {} } = {}) {
+  const child = launch(home, args, env);
+  // A command may end without reading its input.
+  child.stdin.on("error", () => {}).end(input);
+  return finished(child);
+}
+
+/** A data folder that is emptied of its server and sandboxes when the test ends. */
+export function temporaryHome(): Home {
+  const home = makeHome();
+  onTestFinished(async () => {
+    const { status, stderr } = await glovebox(home, ["stop", "--kill"]);
+    if (status !== 0) throw new Error(stderr);
+    rmSync(home.root, { recursive: true });
+  });
+  return home;
+}

@@ -1,0 +1,113 @@
+// The agent: PID 1 of a sandbox. It does what must happen inside, for a host that holds all the policy.
+//
+// usage: agent HIERARCHIES
+// Descriptor 3 is the channel's listening socket. The cgroups' descriptors follow it; see cgroups.h.
+#include <err.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "cgroups.h"
+#include "commands.h"
+#include "loop.h"
+#include "relay.h"
+#include "workers.h"
+
+enum { LISTENER_FD = 3, FIRST_CGROUP_FD = 4, HOST_GRACE_MS = 30 * 1000 };
+
+static int64_t end_of_life_ms;
+
+static void open_set_lifetime(struct stream *stream, struct reader request) {
+  uint64_t lifetime_ms = take_u64(&request);
+  end_of_life_ms = lifetime_ms < INT64_MAX / 2 ? now_ms() + (int64_t)lifetime_ms : INT64_MAX;
+  stream_end(stream, 0);
+}
+
+// The host ends sandboxes. This is for a host that stopped and did not come back.
+static void exit_if_abandoned(void) {
+  if (channel_lost_at_ms() < 0) return;
+  int64_t exit_at_ms = channel_lost_at_ms() + HOST_GRACE_MS;
+  if (exit_at_ms < end_of_life_ms) exit_at_ms = end_of_life_ms;
+  if (now_ms() >= exit_at_ms) exit(0);
+  loop_wake_at(exit_at_ms);
+}
+
+static void open_disk_usage(struct stream *stream, struct reader request) {
+  (void)request;
+  struct statfs disk;
+  if (statfs("/", &disk) < 0) return stream_end(stream, errno);
+  uint64_t used = (uint64_t)(disk.f_blocks - disk.f_bfree) * disk.f_bsize;
+  stream_end_with(stream, 0, &used, sizeof used);
+}
+
+static void open_stream(struct stream *stream, struct reader request) {
+  static void (*const handlers[])(struct stream *, struct reader) = {
+      [OP_SPAWN] = open_spawn,
+      [OP_ATTACH] = open_attach,
+      [OP_LIST_PROCESSES] = open_list_processes,
+      [OP_INPUT] = open_input,
+      [OP_CLOSE_STDIN] = open_close_stdin,
+      [OP_SIGNAL] = open_signal,
+      [OP_RESIZE] = open_resize,
+      [OP_SET_LIFETIME] = open_set_lifetime,
+      [OP_DISK_USAGE] = open_disk_usage,
+  };
+  struct reader fields = request;
+  uint8_t operation = take_u8(&fields);
+  if (operation >= OP_STAT && operation <= OP_WATCH) relay_open(stream, request);
+  else if (operation >= OP_SPAWN && operation <= OP_DISK_USAGE) handlers[operation](stream, fields);
+  else stream_end(stream, ENOSYS);
+}
+
+static void reap_children(void *owner, int fd) {
+  (void)owner;
+  struct signalfd_siginfo delivered;
+  if (read(fd, &delivered, sizeof delivered) < 0) return;
+  int status;
+  for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+    workers_reaped(pid);
+    processes_reaped(pid, status);
+  }
+}
+
+static void detach_from_runtime(void) {
+  int null = open("/dev/null", O_RDWR);
+  if (null < 0) err(1, "open /dev/null");
+  for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) dup2(null, fd);
+  close(null);
+}
+
+int main(int argc, char **argv) {
+  if (argc != 2) errx(2, "usage: agent HIERARCHIES");
+  // Root in the sandbox can then neither trace us nor open our descriptors through /proc.
+  if (prctl(PR_SET_DUMPABLE, 0) < 0) err(1, "become undumpable");
+  if (!cgroups_adopt(FIRST_CGROUP_FD, atoi(argv[1]))) err(1, "join the agent's cgroup");
+  detach_from_runtime();
+  umask(022);
+
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGCHLD);
+  int child_exits = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
+  sigaddset(&signals, SIGPIPE);
+  sigprocmask(SIG_SETMASK, &signals, NULL);
+
+  fcntl(LISTENER_FD, F_SETFL, O_NONBLOCK);
+  channel_start(LISTENER_FD, open_stream);
+  for (;;) {
+    channel_advance();
+    processes_advance();
+    workers_advance();
+    exit_if_abandoned();
+    loop_await(child_exits, POLLIN, reap_children, NULL);
+    loop_turn();
+  }
+}

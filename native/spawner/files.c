@@ -1,0 +1,54 @@
+// Steps that make files, and descriptors for the runtime to inherit.
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "steps.h"
+
+void write_text(const char *path, int flags, const char *text) {
+  int fd = must(open(path, O_WRONLY | O_CLOEXEC | flags, 0644), "open");
+  for (size_t done = 0, size = strlen(text); done < size;) {
+    done += must(write(fd, text + done, size - done), "write");
+  }
+  close(fd);
+}
+
+void step_mkdir(char **args) {
+  must(mkdir(args[0], number(args[1])), "create");
+}
+
+void step_write(char **args) {
+  write_text(args[0], 0, args[1]);
+}
+
+void step_create(char **args) {
+  write_text(args[0], O_CREAT | O_EXCL, args[1]);
+}
+
+static void renumber(int fd, int wanted) {
+  if (fd == wanted) return;
+  must(dup2(fd, wanted), "renumber");
+  close(fd);
+}
+
+void step_open(char **args) {
+  int flags = strcmp(args[1], "write") == 0 ? O_WRONLY : O_RDONLY;
+  renumber(must(open(args[0], flags), "open"), number(args[2]));
+}
+
+void step_listen(char **args) {
+  // A socket's address holds 107 bytes, so it is bound by a relative name. That also hides the host's path.
+  struct sockaddr_un address = {.sun_family = AF_UNIX};
+  snprintf(address.sun_path, sizeof address.sun_path, "%s", args[1]);
+  must(chdir(args[0]), "enter");
+  int fd = must(socket(AF_UNIX, SOCK_STREAM, 0), "make a socket");
+  must(bind(fd, (struct sockaddr *)&address, sizeof address), "bind");
+  must(listen(fd, 4), "listen");
+  must(chdir("/"), "leave");
+  renumber(fd, number(args[2]));
+}

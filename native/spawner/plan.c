@@ -1,0 +1,93 @@
+// Reads a plan and runs its steps in order.
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "steps.h"
+
+enum { MAX_ARGUMENTS = 64 };
+
+static const char *current_step = "plan";
+static const char *current_subject = "";
+
+void fail(const char *action) {
+  dprintf(STDERR_FILENO, "%s %s: %s: %m\n", current_step, current_subject, action);
+  _exit(1);
+}
+
+long must(long result, const char *action) {
+  if (result < 0) fail(action);
+  return result;
+}
+
+unsigned long number(const char *text) {
+  return strtoul(text, NULL, 10);
+}
+
+static void step_exec(char **args) {
+  execv(args[0], args);
+  fail("execute");
+}
+
+static void step_run(char **args) {
+  pid_t child = must(fork(), "fork");
+  if (child == 0) step_exec(args);
+  int status;
+  must(waitpid(child, &status, 0), "wait");
+  if (status != 0) _exit(1);
+}
+
+static const struct step {
+  const char *name;
+  size_t min_arguments;
+  void (*run)(char **args);
+} STEPS[] = {
+    {"mkdir", 2, step_mkdir},
+    {"write", 2, step_write},
+    {"create", 2, step_create},
+    {"open", 3, step_open},
+    {"listen", 3, step_listen},
+    {"copy-sparse", 2, step_copy_sparse},
+    {"mount-image", 3, step_mount_image},
+    {"private-mounts", 0, step_private_mounts},
+    {"mount-tmpfs", 2, step_mount_tmpfs},
+    {"mount-overlay", 3, step_mount_overlay},
+    {"bind-file", 2, step_bind_file},
+    {"bind-idmapped", 3, step_bind_idmapped},
+    {"unmount", 1, step_unmount},
+    {"user-namespace", 3, step_user_namespace},
+    {"run", 1, step_run},
+    {"exec", 1, step_exec},
+};
+
+static char *take_token(char **cursor, const char *end) {
+  errno = EINVAL;
+  if (*cursor >= end) fail("the plan ends early");
+  char *token = *cursor;
+  *cursor += strlen(token) + 1;
+  return token;
+}
+
+static const struct step *find_step(const char *name, size_t count) {
+  for (size_t i = 0; i < sizeof STEPS / sizeof *STEPS; i++) {
+    if (strcmp(STEPS[i].name, name) == 0 && count >= STEPS[i].min_arguments) return &STEPS[i];
+  }
+  errno = EINVAL;
+  fail("no such step");
+}
+
+void run_plan(char *plan, size_t size) {
+  for (const char *end = plan + size; plan < end;) {
+    current_step = take_token(&plan, end);
+    size_t count = number(take_token(&plan, end));
+    if (count > MAX_ARGUMENTS) fail("too many arguments");
+    char *args[MAX_ARGUMENTS + 1] = {0};
+    for (size_t i = 0; i < count; i++) args[i] = take_token(&plan, end);
+    current_subject = count ? args[0] : "";
+    find_step(current_step, count)->run(args);
+  }
+  _exit(0);
+}

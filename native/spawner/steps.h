@@ -1,0 +1,38 @@
+// The steps that a plan is made of. Each runs in the plan's own process, and ends that process if it fails.
+// `src/lanes/steps.ts` documents their arguments.
+#pragma once
+
+#include <stddef.h>
+
+// Runs the NUL-separated steps in `plan`. Each is a name, a count, and that many arguments.
+_Noreturn void run_plan(char *plan, size_t size);
+
+// Names the current step, the action that failed and errno, then exits.
+_Noreturn void fail(const char *action);
+
+// Returns `result`, or fails if it is negative.
+long must(long result, const char *action);
+
+unsigned long number(const char *text);
+void write_text(const char *path, int flags, const char *text);
+
+// Forgoes the kernel's habit of dropping capabilities when the uid changes.
+void keep_capabilities(int keep);
+
+void step_mkdir(char **args);
+void step_write(char **args);
+void step_create(char **args);
+void step_open(char **args);
+void step_listen(char **args);
+
+void step_copy_sparse(char **args);
+void step_mount_image(char **args);
+
+void step_private_mounts(char **args);
+void step_mount_tmpfs(char **args);
+void step_mount_overlay(char **args);
+void step_bind_file(char **args);
+void step_bind_idmapped(char **args);
+void step_unmount(char **args);
+
+void step_user_namespace(char **args);

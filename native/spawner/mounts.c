@@ -55,6 +55,7 @@ void step_bind_idmapped(char **args) {
   close(user_namespace);
 }
 
-void step_unmount(char **args) {
-  must(umount2(args[0], MNT_DETACH), "unmount");
+void step_make_read_only(char **args) {
+  struct attributes attributes = {.set = READ_ONLY};
+  must(syscall(SYS_mount_setattr, AT_FDCWD, args[0], AT_RECURSIVE, &attributes, sizeof attributes), "set attributes");
 }

@@ -57,7 +57,7 @@ static const struct step {
     {"mount-overlay", 3, step_mount_overlay},
     {"bind-file", 2, step_bind_file},
     {"bind-idmapped", 3, step_bind_idmapped},
-    {"unmount", 1, step_unmount},
+    {"make-read-only", 1, step_make_read_only},
     {"user-namespace", 3, step_user_namespace},
     {"run", 1, step_run},
     {"exec", 1, step_exec},

@@ -33,6 +33,6 @@ void step_mount_tmpfs(char **args);
 void step_mount_overlay(char **args);
 void step_bind_file(char **args);
 void step_bind_idmapped(char **args);
-void step_unmount(char **args);
+void step_make_read_only(char **args);
 
 void step_user_namespace(char **args);

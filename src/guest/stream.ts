@@ -1,0 +1,166 @@
+/** One request on the channel, with its data in both directions. */
+import { FieldReader, FieldWriter } from "./fields.ts";
+import { CHUNK_BYTES, FRAME_OVERHEAD_BYTES, FrameType, ProtocolError, WINDOW_BYTES } from "./protocol.ts";
+
+/** What a stream needs from its channel. */
+export interface Link {
+  send(type: number, payload?: Buffer): void;
+  /** Runs `action` now or, if the agent is behind on reading, when it has caught up. */
+  whenWritable(action: () => void): void;
+  fail(error: ProtocolError): void;
+}
+
+export interface StreamOptions {
+  /** Words the error for a status other than 0. */
+  explain: (status: number) => Error;
+  signal?: AbortSignal | undefined;
+}
+
+const costOf = (payload: Buffer): number => payload.length + FRAME_OVERHEAD_BYTES;
+
+export class Stream {
+  /** How far the reader has passed the data on, for operations that the agent can resume. */
+  mark = 0;
+  /** Settles, and never rejects, once the stream has ended, failed or been closed. */
+  readonly finished: Promise<void>;
+
+  readonly #link: Link;
+  readonly #options: StreamOptions;
+  readonly #unread: Buffer[] = [];
+  #outcome: { result: Buffer } | { error: Error } | undefined;
+  #waiters: (() => void)[] = [];
+  #markFinished!: () => void;
+
+  #sendCredit = WINDOW_BYTES;
+  #receiveCredit = WINDOW_BYTES;
+  /** The cost of what has been read and not yet credited. */
+  #owed = 0;
+  #sentMark = 0;
+  #isGranting = false;
+
+  constructor(link: Link, options: StreamOptions) {
+    this.#link = link;
+    this.#options = options;
+    this.finished = new Promise((resolve) => (this.#markFinished = resolve));
+    options.signal?.addEventListener("abort", this.close);
+  }
+
+  /** The next DATA frame, or nothing at a successful end. Asking for more is what credits the last one. */
+  async read(): Promise<Buffer | undefined> {
+    const isIdle = this.#unread.length === 0 && this.mark !== this.#sentMark;
+    if (isIdle || this.#owed >= WINDOW_BYTES / 4) this.#grant();
+    while (this.#unread.length === 0 && !this.#outcome) await this.#change();
+
+    const payload = this.#unread.shift();
+    if (payload) this.#owed += costOf(payload);
+    else if (this.#outcome && "error" in this.#outcome) throw this.#outcome.error;
+    return payload;
+  }
+
+  /** Reads a DATA frame that must come. */
+  async readFields<T>(parse: (fields: FieldReader) => T): Promise<T> {
+    return this.parse((await this.read()) ?? Buffer.alloc(0), parse);
+  }
+
+  /** Waits for the end of a stream that has no more data. */
+  async result<T>(parse: (fields: FieldReader) => T): Promise<T> {
+    if (await this.read()) throw this.violation("data came where none was due");
+    return this.parse((this.#outcome as { result: Buffer }).result, parse);
+  }
+
+  /** Any error from `parse` means that the agent sent nonsense. */
+  parse<T>(payload: Buffer, parse: (fields: FieldReader) => T): T {
+    try {
+      return parse(new FieldReader(payload));
+    } catch (error) {
+      throw this.violation(error instanceof ProtocolError ? error.message : "a payload is malformed");
+    }
+  }
+
+  violation(problem: string): ProtocolError {
+    const error = new ProtocolError(problem);
+    this.#link.fail(error);
+    return error;
+  }
+
+  async write(bytes: Buffer): Promise<void> {
+    for (let at = 0; at < bytes.length; at += CHUNK_BYTES) {
+      while (this.#sendCredit <= 0 && !this.#outcome) await this.#change();
+      if (this.#outcome)
+        throw "error" in this.#outcome ? this.#outcome.error : this.violation("an upload ended early");
+      const chunk = bytes.subarray(at, at + CHUNK_BYTES);
+      this.#sendCredit -= costOf(chunk);
+      this.#link.send(FrameType.data, chunk);
+    }
+  }
+
+  endWriting(): void {
+    if (!this.#outcome) this.#link.send(FrameType.end);
+  }
+
+  /** Gives up on the stream. Does nothing if it has ended. */
+  readonly close = (): void => {
+    if (this.#outcome) return;
+    if (this.mark !== this.#sentMark) this.#sendGrant();
+    this.#link.send(FrameType.close);
+    this.#unread.length = 0;
+    this.abort(new DOMException("The caller gave up.", "AbortError"));
+  };
+
+  abort(error: Error): void {
+    this.#settle({ error });
+  }
+
+  receive(type: number, payload: Buffer): void {
+    if (type === FrameType.data) {
+      if (this.#receiveCredit <= 0) throw new ProtocolError("data came without credit");
+      this.#receiveCredit -= costOf(payload);
+      if (!this.#outcome) this.#unread.push(payload);
+    } else if (type === FrameType.credit) {
+      const granted = new FieldReader(payload).u32();
+      this.#sendCredit += granted;
+      if (granted === 0 || this.#sendCredit > WINDOW_BYTES)
+        throw new ProtocolError("credit came for nothing");
+    } else if (type === FrameType.end) {
+      const fields = new FieldReader(payload);
+      const status = fields.u32();
+      if (!this.#outcome)
+        this.#settle(status === 0 ? { result: fields.rest() } : { error: this.#options.explain(status) });
+    } else {
+      throw new ProtocolError(`a frame has the type ${type}`);
+    }
+    this.#wake();
+  }
+
+  // An agent that sends but never reads must not make credit frames pile up in our memory.
+  #grant(): void {
+    if (this.#isGranting) return;
+    this.#isGranting = true;
+    this.#link.whenWritable(() => {
+      this.#isGranting = false;
+      if (!this.#outcome) this.#sendGrant();
+    });
+  }
+
+  #sendGrant(): void {
+    this.#link.send(FrameType.credit, new FieldWriter().u32(this.#owed).u64(this.mark).finish());
+    this.#receiveCredit += this.#owed;
+    this.#owed = 0;
+    this.#sentMark = this.mark;
+  }
+
+  #settle(outcome: { result: Buffer } | { error: Error }): void {
+    this.#outcome ??= outcome;
+    this.#options.signal?.removeEventListener("abort", this.close);
+    this.#markFinished();
+    this.#wake();
+  }
+
+  #change(): Promise<void> {
+    return new Promise((resolve) => this.#waiters.push(resolve));
+  }
+
+  #wake(): void {
+    for (const waiter of this.#waiters.splice(0)) waiter();
+  }
+}

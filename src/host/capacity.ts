@@ -1,0 +1,78 @@
+/** Decides whether the host has room. Limits are overcommitted, so it also watches what is really free. */
+import { statfsSync } from "node:fs";
+import { freemem, totalmem } from "node:os";
+import { GloveboxError } from "../errors.ts";
+import { MIB } from "../lanes/lane.ts";
+import type { CapacityReport } from "./host.ts";
+
+const MAX_SANDBOXES = 4096;
+const MIN_AVAILABLE_MEMORY_MIB = 128;
+const MIN_FREE_DISK_MIB = 2048;
+
+/** The host's memory, less a share for the server and the system. */
+export function memoryForSandboxesMiB(): number {
+  const totalMiB = Math.min(totalmem(), process.constrainedMemory() || Infinity) / MIB;
+  return Math.floor(totalMiB - Math.min(2048, Math.max(256, totalMiB / 10)));
+}
+
+export function freeDiskMiB(folder: string): number {
+  const { bavail, bsize } = statfsSync(folder);
+  return Math.floor((bavail * bsize) / MIB);
+}
+
+export class Capacity {
+  readonly #disksFolder: string;
+  readonly #memoryMiB: number;
+  readonly #overcommit: number;
+  #committedMiB = 0;
+  #count = 0;
+
+  constructor(disksFolder: string, memoryMiB: number, overcommit: number) {
+    this.#disksFolder = disksFolder;
+    this.#memoryMiB = memoryMiB;
+    this.#overcommit = overcommit;
+  }
+
+  report(): CapacityReport {
+    return {
+      memoryMiB: this.#memoryMiB,
+      overcommit: this.#overcommit,
+      committedMemoryMiB: this.#committedMiB,
+      maxSandboxes: MAX_SANDBOXES,
+    };
+  }
+
+  /** Throws unless one more sandbox with this memory limit fits. */
+  checkNew(memoryMiB: number): void {
+    if (this.#count >= MAX_SANDBOXES)
+      refuse(`it runs ${MAX_SANDBOXES} sandboxes, which is the most. Kill some`);
+    this.checkGrowth(memoryMiB);
+    if (freemem() < MIN_AVAILABLE_MEMORY_MIB * MIB)
+      refuse("its memory is nearly all in use. Kill some sandboxes");
+    const freeMiB = freeDiskMiB(this.#disksFolder);
+    if (freeMiB < MIN_FREE_DISK_MIB) {
+      refuse(
+        `its disk has ${freeMiB} MiB free, and needs ${MIN_FREE_DISK_MIB}. Free some space, or kill some sandboxes`,
+      );
+    }
+  }
+
+  checkGrowth(memoryMiB: number): void {
+    const budgetMiB = Math.floor(this.#memoryMiB * this.#overcommit);
+    if (memoryMiB <= 0 || this.#committedMiB + memoryMiB <= budgetMiB) return;
+    refuse(
+      `${this.#committedMiB} of its ${budgetMiB} MiB of memory are promised, and ${memoryMiB} more do not fit. ` +
+        "Kill some sandboxes, ask for less memory, or raise --overcommit",
+    );
+  }
+
+  /** Negative numbers give back. */
+  commit(memoryMiB: number, sandboxes: number): void {
+    this.#committedMiB += memoryMiB;
+    this.#count += sandboxes;
+  }
+}
+
+function refuse(reason: string): never {
+  throw new GloveboxError("sandbox_capacity_unavailable", `The host has no room: ${reason}.`);
+}

@@ -1,0 +1,45 @@
+/** Proves that a lane works on this host, by starting a sandbox and running a command in it. */
+import { messageOf } from "../errors.ts";
+import type { Image } from "../images/image.ts";
+import type { Availability, Lane } from "../lanes/lane.ts";
+import { boot } from "./instance.ts";
+
+export type LaneCheck = Availability & { name: string; boundary: string; runtime?: string | undefined };
+
+export async function checkLane(lane: Lane, image: Image): Promise<LaneCheck> {
+  const { descriptor } = lane;
+  if (!descriptor.available) return descriptor;
+  try {
+    await runTrue(lane, image);
+    return descriptor;
+  } catch (error) {
+    return {
+      ...descriptor,
+      available: false,
+      reason: `A sandbox did not start: ${messageOf(error)}`,
+      fix: "Check that the kernel is 5.19 or later with user namespaces and overlayfs, and that GLOVEBOX_HOME is on ext4, XFS or Btrfs.",
+    };
+  }
+}
+
+async function runTrue(lane: Lane, image: Image): Promise<void> {
+  const { machine, guest } = await boot(lane, image, lane.descriptor.limits.default, () => undefined);
+  try {
+    const command = {
+      argv: ["true"],
+      env: image.env,
+      user: image.user,
+      cwd: "/",
+      stdin: false,
+      description: "",
+    };
+    const { events } = await guest.commands.start(command, { wholeCharacters: false });
+    for await (const event of events) {
+      if (event.type === "exit" && event.code !== 0)
+        throw new Error(`"true" ended with ${JSON.stringify(event)}`);
+    }
+  } finally {
+    guest.disconnect();
+    await machine.destroy();
+  }
+}

@@ -1,0 +1,56 @@
+/** Samples one sandbox's use of CPU, memory and disk, and keeps the last hour. */
+import type { Sample } from "./host.ts";
+import type { Instance } from "./instance.ts";
+
+const INTERVAL_MS = 5000;
+const MAX_SAMPLES = 720;
+/** A sandbox that has used less CPU than this since it was measured cannot have changed much. */
+const IDLE_CPU_MS = 2;
+const AGENT_TIMEOUT_MS = 2000;
+
+type Use = Pick<Sample, "usedBytes" | "cacheBytes" | "diskUsedBytes">;
+
+export class Meter {
+  readonly #instance: Instance;
+  readonly #history: Sample[] = [];
+  readonly #timer: NodeJS.Timeout;
+  #last = { at: Date.now(), cpuMs: 0 };
+  #measured: { cpuMs: number; use: Use } | undefined;
+
+  constructor(instance: Instance) {
+    this.#instance = instance;
+    // Sampling fails only when the sandbox is ending, which its channel reports.
+    this.#timer = setInterval(() => this.#record().catch(() => undefined), INTERVAL_MS).unref();
+    this.#last.cpuMs = instance.machine.cpuTimeMs();
+  }
+
+  async samples(): Promise<Sample[]> {
+    const { sample } = await this.#take();
+    return [...this.#history.filter(({ at }) => at < sample.at), sample];
+  }
+
+  stop(): void {
+    clearInterval(this.#timer);
+  }
+
+  async #record(): Promise<void> {
+    const { sample, cpuMs } = await this.#take();
+    this.#last = { at: sample.at, cpuMs };
+    if (this.#history.push(sample) > MAX_SAMPLES) this.#history.shift();
+  }
+
+  async #take(): Promise<{ sample: Sample; cpuMs: number }> {
+    const { machine, guest, resources } = this.#instance;
+    const at = Date.now();
+    const cpuMs = machine.cpuTimeMs();
+    const busy = (cpuMs - this.#last.cpuMs) / Math.max(1, at - this.#last.at) / resources.cpuCount;
+    if (!this.#measured || cpuMs - this.#measured.cpuMs >= IDLE_CPU_MS) {
+      const [memory, diskUsedBytes] = await Promise.all([
+        machine.memoryUse(),
+        guest.diskUsedBytes(AbortSignal.timeout(AGENT_TIMEOUT_MS)),
+      ]);
+      this.#measured = { cpuMs, use: { ...memory, diskUsedBytes } };
+    }
+    return { sample: { at, resources, cpuPercent: Math.min(100, 100 * busy), ...this.#measured.use }, cpuMs };
+  }
+}

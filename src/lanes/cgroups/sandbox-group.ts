@@ -1,0 +1,191 @@
+/**
+ * One sandbox's cgroups: `agent` and `work` under a capped parent.
+ * `work` has the limits that were asked for. The parent has a little more, which only the agent can use,
+ * so no workload can starve the agent or get it killed.
+ */
+import { readFileSync } from "node:fs";
+import { readFile, rmdir, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { GloveboxError, hasCode } from "../../errors.ts";
+import { parseCoreList } from "../cores.ts";
+import { type MemoryUse, MIB } from "../lane.ts";
+import type { Step } from "../steps.ts";
+import { ENABLE_CONTROLLERS } from "./delegation.ts";
+import { statistic } from "./dialects.ts";
+import { type Controller, distinct, type Folders, foldersFrom } from "./hierarchies.ts";
+import type { CgroupTree } from "./tree.ts";
+
+const AGENT_MEMORY_MIB = 128;
+const AGENT_PROCESSES = 128;
+const MAX_EXIT_WAIT_MS = 60_000;
+
+export interface GroupLimits {
+  cores: number[];
+  memoryMiB: number;
+  processes: number;
+}
+
+type Write = [path: string, value: string | number];
+
+export class SandboxGroup {
+  readonly #tree: CgroupTree;
+  readonly #parent: Folders;
+  /** The hierarchies in which the agent and its work are kept apart. */
+  readonly #split: string[];
+
+  constructor(tree: CgroupTree, id: string) {
+    this.#tree = tree;
+    this.#parent = foldersFrom((controller) => join(tree.folders[controller], id));
+    this.#split = [...new Set([this.#parent.memory, this.#parent.pids, this.#parent.cpu])];
+  }
+
+  /** The cgroup that the workload is in, and sees as its root. */
+  get work(): Folders {
+    return foldersFrom((controller) => this.#workFolder(controller));
+  }
+
+  creationSteps({ cores, memoryMiB, processes }: GroupLimits): Step[] {
+    const parent = this.#parent;
+    const preparation: Write =
+      this.#tree.dialect.version === 2
+        ? [join(parent.memory, "cgroup.subtree_control"), ENABLE_CONTROLLERS]
+        : [join(parent.cpuset, "cpuset.mems"), this.#tree.memoryNodes];
+    const limits: Write[] = [
+      ...this.#cpuWrites(cores),
+      ...this.#memoryWrites(memoryMiB),
+      [join(parent.pids, "work", "pids.max"), processes],
+      [join(parent.pids, "pids.max"), processes + AGENT_PROCESSES],
+    ];
+    return [
+      ...distinct(parent).map((folder): Step => ["mkdir", folder, 0o755]),
+      ["write", ...preparation],
+      ...this.#leaves().map((folder): Step => ["mkdir", folder, 0o755]),
+      ...limits.map((write): Step => ["write", ...write]),
+    ];
+  }
+
+  /** The files that the agent inherits, in the order that `native/agent/cgroups.h` gives. */
+  agentFiles(): { oomEvents: string; joinAgent: string[]; joinWork: string[] } {
+    const { joinFile, oomEventsFile } = this.#tree.dialect;
+    return {
+      oomEvents: join(this.#workFolder("memory"), oomEventsFile),
+      joinAgent: this.#split.map((folder) => join(folder, "agent", joinFile)),
+      joinWork: this.#split.map((folder) => join(folder, "work", joinFile)),
+    };
+  }
+
+  joinWorkSteps(): Step[] {
+    return distinct(this.work).map((folder): Step => ["write", join(folder, this.#tree.dialect.joinFile), 0]);
+  }
+
+  async cores(): Promise<number[]> {
+    return parseCoreList(await readIfPresent(join(this.#parent.cpuset, "cpuset.cpus")));
+  }
+
+  async setCores(cores: number[]): Promise<void> {
+    await writeAll(this.#cpuWrites(cores));
+  }
+
+  async setMemory(memoryMiB: number): Promise<void> {
+    const limitPath = join(this.#workFolder("memory"), this.#tree.dialect.memoryLimitFile);
+    if (memoryMiB * MIB >= Number(await readFile(limitPath, "utf8"))) {
+      return writeAll(this.#memoryWrites(memoryMiB).toReversed());
+    }
+    // v1 refuses a limit below what is in use. v2 would kill to reach it.
+    const { usedBytes } = await this.memoryUse();
+    const refusal = new GloveboxError(
+      "invalid_argument",
+      `The sandbox is using ${Math.ceil(usedBytes / MIB)} MiB, too much to shrink to ${memoryMiB} MiB. Free some memory first.`,
+    );
+    if (usedBytes >= memoryMiB * MIB) throw refusal;
+    await writeAll(this.#memoryWrites(memoryMiB)).catch((error: unknown) => {
+      throw hasCode(error, "EBUSY") ? refusal : error;
+    });
+  }
+
+  cpuTimeMs(): number {
+    const { dialect } = this.#tree;
+    return dialect.parseCpuTimeMs(readFileSync(join(this.#parent.cpuacct, dialect.cpuTimeFile), "utf8"));
+  }
+
+  async memoryUse(): Promise<MemoryUse> {
+    const folder = this.#workFolder("memory");
+    const total = Number(await readFile(join(folder, this.#tree.dialect.memoryUsageFile), "utf8"));
+    const statistics = await readFile(join(folder, "memory.stat"), "utf8");
+    const cacheBytes = statistic(statistics, "active_file") + statistic(statistics, "inactive_file");
+    return { usedBytes: Math.max(0, total - cacheBytes), cacheBytes };
+  }
+
+  async kill(): Promise<void> {
+    if (this.#tree.dialect.version === 2) {
+      return writeFile(join(this.#parent.pids, "cgroup.kill"), "1").catch(ignoreIfGone);
+    }
+    // The agent goes first: the kernel then kills the rest of its namespace, however fast that forks.
+    for (const leaf of ["agent", "work"]) {
+      const pids = await readIfPresent(join(this.#parent.pids, leaf, "cgroup.procs"));
+      for (const pid of pids.match(/^[1-9]\d*/gm) ?? []) {
+        try {
+          process.kill(Number(pid), "SIGKILL");
+        } catch (error) {
+          if (!hasCode(error, "ESRCH")) throw error;
+        }
+      }
+    }
+  }
+
+  /** Kills until the cgroups are empty, and removes them. */
+  async remove(): Promise<void> {
+    const giveUpAt = Date.now() + MAX_EXIT_WAIT_MS;
+    for (const folder of [...this.#leaves(), ...distinct(this.#parent)]) {
+      for (let waitMs = 2; ; waitMs = Math.min(2 * waitMs, 200)) {
+        try {
+          await rmdir(folder).catch(ignoreIfGone);
+          break;
+        } catch (error) {
+          if (!hasCode(error, "EBUSY") || Date.now() > giveUpAt) throw error;
+        }
+        await this.kill();
+        await sleep(waitMs);
+      }
+    }
+  }
+
+  #workFolder(controller: Controller): string {
+    const folder = this.#parent[controller];
+    return this.#split.includes(folder) ? join(folder, "work") : folder;
+  }
+
+  #leaves(): string[] {
+    return this.#split.flatMap((folder) => [join(folder, "agent"), join(folder, "work")]);
+  }
+
+  #cpuWrites(cores: number[]): Write[] {
+    const [weightFile, weight] = this.#tree.dialect.cpuWeight(cores.length);
+    return [
+      [join(this.#parent.cpuset, "cpuset.cpus"), cores.join(",")],
+      [join(this.#parent.cpu, weightFile), weight],
+    ];
+  }
+
+  #memoryWrites(memoryMiB: number): Write[] {
+    const limit = (folder: string, mib: number): Write[] =>
+      this.#tree.dialect.memoryLimit(mib * MIB).map(([file, value]) => [join(folder, file), value]);
+    return [
+      ...limit(this.#workFolder("memory"), memoryMiB),
+      ...limit(this.#parent.memory, memoryMiB + AGENT_MEMORY_MIB),
+    ];
+  }
+}
+
+async function writeAll(writes: Write[]): Promise<void> {
+  for (const [path, value] of writes) await writeFile(path, String(value));
+}
+
+function ignoreIfGone(error: unknown): void {
+  if (!hasCode(error, "ENOENT", "ENODEV")) throw error;
+}
+
+async function readIfPresent(path: string): Promise<string> {
+  return (await readFile(path, "utf8").catch(ignoreIfGone)) ?? "";
+}

@@ -1,0 +1,106 @@
+/** Everything that starting a container takes, as data. */
+import { join } from "node:path";
+import type { GroupLimits, SandboxGroup } from "../cgroups/sandbox-group.ts";
+import { IDS_PER_SANDBOX } from "../id-ranges.ts";
+import { ociConfig } from "../oci/config.ts";
+import type { Step } from "../steps.ts";
+import { MOUNT_OPTIONS } from "./disk.ts";
+import type { Runtime } from "./runtime.ts";
+
+/** Each plan mounts its own tmpfs here, in its own mount namespace. On the host the folder stays empty. */
+export const STAGE = "/run/glovebox/stage";
+export const SOCKET_NAME = "agent.sock";
+export const DISK_NAME = "disk.ext4";
+
+const LISTENER_FD = 3;
+const USER_NAMESPACE = join(STAGE, "user-namespace");
+const ROOT = join(STAGE, "root");
+
+export interface Container {
+  id: string;
+  /** Holds the disk and the socket. */
+  folder: string;
+  firstId: number;
+  group: SandboxGroup;
+  limits: GroupLimits;
+  sharedMemoryMiB: number;
+  diskSteps: Step[];
+  layerFolders: string[];
+  agentProgram: string;
+  runtime: Runtime;
+  runtimeStateFolder: string;
+}
+
+export function planContainer(container: Container): Step[] {
+  const { id, folder, firstId, group, runtime } = container;
+  const { oomEvents, joinAgent, joinWork } = group.agentFiles();
+  const inherited: Step[] = [
+    ["listen", folder, SOCKET_NAME, LISTENER_FD],
+    ["open", oomEvents, "read", LISTENER_FD + 1],
+    ...[...joinAgent, ...joinWork].map((path, index): Step => [
+      "open",
+      path,
+      "write",
+      LISTENER_FD + 2 + index,
+    ]),
+  ];
+  const agent = { program: join(STAGE, "agent"), args: [String(joinAgent.length)] };
+  const config = ociConfig({
+    rootFolder: ROOT,
+    userNamespace: USER_NAMESPACE,
+    firstId,
+    agent,
+    cgroup: group.work,
+    sharedMemoryMiB: container.sharedMemoryMiB,
+  });
+  const flags = [`--root=${container.runtimeStateFolder}`, ...runtime.globalFlags];
+  return [
+    ...group.creationSteps(container.limits),
+    ...inherited,
+    ...container.diskSteps,
+    ["private-mounts"],
+    ["mount-tmpfs", STAGE, "mode=755,size=1m"],
+    ["user-namespace", USER_NAMESPACE, firstId, IDS_PER_SANDBOX],
+    ...rootSteps(container),
+    ["bind-file", container.agentProgram, agent.program],
+    ["create", join(STAGE, "config.json"), JSON.stringify(config)],
+    // The runtime starts in `work`, which so becomes the root of the sandbox's cgroup namespace.
+    ...group.joinWorkSteps(),
+    ...runtime.preparation,
+    [
+      "exec",
+      runtime.program,
+      ...flags,
+      "run",
+      "--detach",
+      `--bundle=${STAGE}`,
+      `--preserve-fds=${inherited.length}`,
+      id,
+    ],
+  ];
+}
+
+/** Layers and the disk store unshifted ids. Idmapped mounts show them shifted into the sandbox's range. */
+function rootSteps({ folder, firstId, layerFolders }: Container): Step[] {
+  const disk = join(STAGE, "disk");
+  const shifted = join(STAGE, "writable");
+  const layers = layerFolders.map((source, index) => ({ source, target: join(STAGE, `layer-${index}`) }));
+  const lower = layers.map(({ target }) => target).toReversed();
+  const overlayOptions = `lowerdir=${lower.join(":")},upperdir=${shifted}/upper,workdir=${shifted}/work,metacopy=off,redirect_dir=off,index=off`;
+  const mkdirs = (...paths: string[]): Step[] => paths.map((path) => ["mkdir", path, 0o755]);
+  return [
+    ...mkdirs(disk, shifted, ROOT, ...lower),
+    ["mount-image", join(folder, DISK_NAME), disk, MOUNT_OPTIONS],
+    // Real folders in the top layer hide an image's links at the places where the runtime mounts.
+    ...mkdirs(...["work", "upper", "upper/dev", "upper/proc", "upper/sys"].map((path) => join(disk, path))),
+    ["bind-idmapped", disk, shifted, USER_NAMESPACE],
+    ...layers.map(({ source, target }): Step => [
+      "bind-idmapped",
+      source,
+      target,
+      USER_NAMESPACE,
+      "read-only",
+    ]),
+    ["mount-overlay", ROOT, overlayOptions, firstId],
+  ];
+}

@@ -1,0 +1,28 @@
+/** What the spawner can do. A plan is a list of these, which one new process carries out in order. */
+export type Step =
+  | [step: "mkdir", path: string, mode: number]
+  /** To a file that exists, such as a cgroup's. */
+  | [step: "write", path: string, text: string | number]
+  | [step: "create", path: string, text: string]
+  /** Leaves the file open as `fd`, for the program that the plan ends in. */
+  | [step: "open", path: string, access: "read" | "write", fd: number]
+  /** Binds a Unix socket and leaves it listening as `fd`. */
+  | [step: "listen", folder: string, name: string, fd: number]
+  | [step: "copy-sparse", source: string, destination: string]
+  /** Mounts an ext4 image through a loop device, which frees itself with the mount. */
+  | [step: "mount-image", image: string, target: string, options: string]
+  /** Enters a new mount namespace. Every mounting step must come after it. */
+  | [step: "private-mounts"]
+  | [step: "mount-tmpfs", target: string, options: string]
+  | [step: "mount-overlay", target: string, options: string, mounterId: number]
+  /** Read-only. Creates the target. */
+  | [step: "bind-file", source: string, target: string]
+  /** Shows the source's owners shifted as the user namespace shifts them. */
+  | [step: "bind-idmapped", source: string, target: string, userNamespace: string, access?: "read-only"]
+  /** With every mount beneath it. */
+  | [step: "make-read-only", target: string]
+  /** Makes a user namespace that `firstId` owns, and pins it at `path`. */
+  | [step: "user-namespace", path: string, firstId: number, idCount: number]
+  /** Runs a program, and goes on if it succeeds. */
+  | [step: "run", program: string, ...args: string[]]
+  | [step: "exec", program: string, ...args: string[]];

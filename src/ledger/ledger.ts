@@ -1,0 +1,111 @@
+/** Each team's append-only list of what happened. */
+import type { Compilable } from "kysely";
+import type { Logger } from "pino";
+import type { Store } from "../store/store.ts";
+import { sealEvents } from "./chain.ts";
+
+export type EventType =
+  | "team.created"
+  | "key.created"
+  | "sandbox.created"
+  | "sandbox.timeout_set"
+  | "sandbox.resized"
+  | "sandbox.ended"
+  | "command.started";
+
+export interface NewEvent {
+  teamId: string;
+  sandboxId?: string;
+  type: EventType;
+  data: object;
+}
+
+export interface StoredEvent {
+  id: number;
+  type: string;
+  at: number;
+  data: unknown;
+}
+
+/** Leaves time for the commit within the 100 ms that a crash may lose. */
+const GROUP_DELAY_MS = 50;
+const SEAL_DELAY_MS = 1000;
+
+export class Ledger {
+  readonly #store: Store;
+  readonly #log: Logger;
+  readonly #group: (NewEvent & { at: number })[] = [];
+  #groupTimer: NodeJS.Timeout | undefined;
+  #sealTimer: NodeJS.Timeout | undefined;
+  #sealing: Promise<void> = Promise.resolve();
+
+  constructor(store: Store, log: Logger) {
+    this.#store = store;
+    this.#log = log;
+    this.#sealSoon();
+  }
+
+  /** Commits a change of state together with its event. */
+  async commit(event: NewEvent, ...changes: Compilable[]): Promise<void> {
+    this.#flush();
+    await this.#store.write(...changes, this.#insert({ ...event, at: Date.now() }));
+    this.#sealSoon();
+  }
+
+  /** For frequent events that no state depends on. They are committed in groups. */
+  note(event: NewEvent): void {
+    this.#group.push({ ...event, at: Date.now() });
+    this.#groupTimer ??= setTimeout(() => this.#flush(), GROUP_DELAY_MS);
+  }
+
+  /** Oldest first. */
+  async ofSandbox(sandboxId: string, afterId: number, limit: number): Promise<StoredEvent[]> {
+    this.#flush();
+    const rows = await this.#store.read(
+      this.#store.sql
+        .selectFrom("events")
+        .select(["id", "type", "at", "data"])
+        .where("sandbox_id", "=", sandboxId)
+        .where("id", ">", afterId)
+        .orderBy("id")
+        .limit(limit),
+    );
+    return rows.map(({ id, type, at, data }) => ({ id, type, at, data: JSON.parse(data) as unknown }));
+  }
+
+  async close(): Promise<void> {
+    this.#flush();
+    await this.#seal();
+  }
+
+  #insert({ teamId, sandboxId, type, at, data }: NewEvent & { at: number }): Compilable {
+    const row = { team_id: teamId, sandbox_id: sandboxId ?? null, type, at, data: JSON.stringify(data) };
+    return this.#store.sql.insertInto("events").values(row);
+  }
+
+  #flush(): void {
+    clearTimeout(this.#groupTimer);
+    this.#groupTimer = undefined;
+    const events = this.#group.splice(0);
+    if (events.length === 0) return;
+    this.#store
+      .write(...events.map((event) => this.#insert(event)))
+      .catch((error: unknown) =>
+        this.#log.error({ err: error, lost: events.length }, "could not record events"),
+      );
+    this.#sealSoon();
+  }
+
+  #sealSoon(): void {
+    this.#sealTimer ??= setTimeout(() => void this.#seal(), SEAL_DELAY_MS).unref();
+  }
+
+  #seal(): Promise<void> {
+    clearTimeout(this.#sealTimer);
+    this.#sealTimer = undefined;
+    this.#sealing = this.#sealing
+      .then(() => sealEvents(this.#store))
+      .catch((error: unknown) => this.#log.error({ err: error }, "could not seal events"));
+    return this.#sealing;
+  }
+}

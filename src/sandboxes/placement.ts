@@ -1,0 +1,70 @@
+/** Turns what a caller asked for into a lane, an image and limits, or refuses it. */
+import { GloveboxError } from "../errors.ts";
+import type { Host, Placement } from "../host/host.ts";
+import type { Templates } from "../images/image.ts";
+import type { LaneDescriptor, Resources } from "../lanes/lane.ts";
+
+export type WantedResources = { [Name in keyof Resources]?: number | undefined };
+
+export interface Wish {
+  template: string;
+  lane?: string | undefined;
+  resources: WantedResources;
+}
+
+const UNITS: Record<keyof Resources, string> = {
+  cpuCount: "CPUs",
+  memoryMiB: "MiB of memory",
+  diskMiB: "MiB of disk",
+};
+
+export async function place(
+  host: Host,
+  templates: Templates,
+  wish: Wish,
+): Promise<{ template: string; placement: Placement }> {
+  const lane = findLane(host, wish.lane);
+  const resources = fitResources(lane, lane.limits.default, wish.resources);
+  const template = wish.template.replace(/:default$/, "");
+  const image = await templates.find(template);
+  if (!image) {
+    const known = (await templates.names()).join(", ");
+    throw new GloveboxError(
+      "not_found",
+      `The template "${wish.template}" was not found. This server has: ${known}.`,
+    );
+  }
+  return { template, placement: { lane: lane.name, image, resources } };
+}
+
+export function findLane(host: Host, name: string | undefined): LaneDescriptor {
+  const lanes = host.lanes();
+  const lane = name === undefined ? lanes[0] : lanes.find((candidate) => candidate.name === name);
+  if (!lane) {
+    const known = lanes.map((candidate) => candidate.name).join(", ");
+    throw new GloveboxError("invalid_argument", `There is no lane "${name}". This server has: ${known}.`);
+  }
+  if (!lane.available) {
+    throw new GloveboxError(
+      "lane_unavailable",
+      `The ${lane.name} lane is unavailable. ${lane.reason} ${lane.fix}`,
+    );
+  }
+  return lane;
+}
+
+export function fitResources(
+  { limits }: LaneDescriptor,
+  current: Resources,
+  wanted: WantedResources,
+): Resources {
+  const fit = (name: keyof Resources): number => {
+    const [value, min, max] = [wanted[name] ?? current[name], limits.min[name], limits.max[name]];
+    if (value >= min && value <= max) return value;
+    throw new GloveboxError(
+      "invalid_argument",
+      `A sandbox here can have ${min} to ${max} ${UNITS[name]}, not ${value}.`,
+    );
+  };
+  return { cpuCount: fit("cpuCount"), memoryMiB: fit("memoryMiB"), diskMiB: fit("diskMiB") };
+}

@@ -1,0 +1,123 @@
+/** Sandboxes in the database. Each write is a transition, and commits with its event. */
+import { type Selectable, type SelectQueryBuilder, sql } from "kysely";
+import type { Ledger } from "../ledger/ledger.ts";
+import type { Store } from "../store/store.ts";
+import type { Tables } from "../store/tables.ts";
+import type { Defaults, EndReason, NetworkWishes, Sandbox, State } from "./sandbox.ts";
+import { type Transition, TRANSITIONS } from "./transitions.ts";
+
+type Row = Selectable<Tables["sandboxes"]>;
+
+export interface Idempotency {
+  key: string;
+  /** Of the request that the key first came with. */
+  requestSha256: string;
+}
+
+export class Records {
+  readonly #store: Store;
+  readonly #ledger: Ledger;
+
+  constructor(store: Store, ledger: Ledger) {
+    this.#store = store;
+    this.#ledger = ledger;
+  }
+
+  insert(sandbox: Sandbox, idempotency: Idempotency | undefined): Promise<void> {
+    const { id, teamId, template, lane, resources, endAt } = sandbox;
+    const insert = this.#store.sql.insertInto("sandboxes").values({
+      ...changingColumns(sandbox),
+      id,
+      team_id: teamId,
+      template,
+      image_id: sandbox.imageId,
+      lane,
+      disk_mib: resources.diskMiB,
+      access_token: sandbox.accessToken,
+      metadata: JSON.stringify(sandbox.metadata),
+      network: JSON.stringify(sandbox.network),
+      idempotency_key: idempotency?.key ?? null,
+      request_sha256: idempotency?.requestSha256 ?? null,
+      started_at: sandbox.startedAt,
+    });
+    const data = { template, lane, ...resources, endAt };
+    return this.#ledger.commit({ teamId, sandboxId: id, type: TRANSITIONS.create.event, data }, insert);
+  }
+
+  /** `sandbox` is what the transition leads to. */
+  update(sandbox: Sandbox, transition: Transition, data: object): Promise<void> {
+    const { from, event } = TRANSITIONS[transition];
+    const update = this.#store.sql
+      .updateTable("sandboxes")
+      .set(changingColumns(sandbox))
+      .where("id", "=", sandbox.id)
+      .where("state", "in", from);
+    return this.#ledger.commit({ teamId: sandbox.teamId, sandboxId: sandbox.id, type: event, data }, update);
+  }
+
+  async find(id: string): Promise<Sandbox | undefined> {
+    const [row] = await this.#store.read(this.#all().where("id", "=", id));
+    return row && fromRow(row);
+  }
+
+  async findByIdempotencyKey(
+    teamId: string,
+    key: string,
+  ): Promise<{ sandbox: Sandbox; requestSha256: string } | undefined> {
+    const [row] = await this.#store.read(
+      this.#all().where("team_id", "=", teamId).where("idempotency_key", "=", key),
+    );
+    return row && { sandbox: fromRow(row), requestSha256: row.request_sha256! };
+  }
+
+  async notEnded(): Promise<Sandbox[]> {
+    // A literal, so that the partial index applies.
+    const rows = await this.#store.read(
+      this.#all().where("state", "<>", sql.lit("ended")).orderBy("started_at"),
+    );
+    return rows.map(fromRow);
+  }
+
+  #all(): SelectQueryBuilder<Tables, "sandboxes", Row> {
+    return this.#store.sql.selectFrom("sandboxes").selectAll();
+  }
+}
+
+type ChangingColumn = "state" | "cpu_count" | "memory_mib" | "defaults" | "end_at" | "end_reason";
+
+function changingColumns({
+  state,
+  resources,
+  defaults,
+  endAt,
+  endReason,
+}: Sandbox): Pick<Row, ChangingColumn> {
+  return {
+    state,
+    cpu_count: resources.cpuCount,
+    memory_mib: resources.memoryMiB,
+    // Variables often hold credentials, and an ended sandbox has no use for them.
+    defaults: JSON.stringify(state === "ended" ? { ...defaults, env: {} } : defaults),
+    end_at: endAt,
+    end_reason: endReason ?? null,
+  };
+}
+
+function fromRow(row: Row): Sandbox {
+  return {
+    id: row.id,
+    teamId: row.team_id,
+    state: row.state as State,
+    template: row.template,
+    imageId: row.image_id,
+    lane: row.lane,
+    resources: { cpuCount: row.cpu_count, memoryMiB: row.memory_mib, diskMiB: row.disk_mib },
+    accessToken: row.access_token,
+    metadata: JSON.parse(row.metadata) as Record<string, string>,
+    defaults: JSON.parse(row.defaults) as Defaults,
+    network: JSON.parse(row.network) as NetworkWishes,
+    startedAt: row.started_at,
+    endAt: row.end_at,
+    endReason: (row.end_reason ?? undefined) as EndReason | undefined,
+  };
+}

@@ -1,0 +1,265 @@
+/**
+ * The sandboxes' lifecycle.
+ * Changes to one sandbox take turns, and show only once they are on disk. Ending waits for no turn and
+ * shows at once: a change that it overtakes finds the sandbox gone, and the database ignores it.
+ */
+import { createHash, randomBytes } from "node:crypto";
+import type { Logger } from "pino";
+import { GloveboxError } from "../errors.ts";
+import type { Guest } from "../guest/guest.ts";
+import type { Host, Sample } from "../host/host.ts";
+import type { Templates } from "../images/image.ts";
+import { Turns } from "../turns.ts";
+import { findLane, fitResources, place, type WantedResources, type Wish } from "./placement.ts";
+import type { Idempotency, Records } from "./records.ts";
+import { END_REASONS, type EndReason, type NetworkWishes, type Sandbox } from "./sandbox.ts";
+import { allows, type Transition, TRANSITIONS } from "./transitions.ts";
+
+export interface CreateRequest extends Wish {
+  timeoutMs: number;
+  metadata: Record<string, string>;
+  env: Record<string, string>;
+  network: NetworkWishes;
+}
+
+export interface Parts {
+  host: Host;
+  templates: Templates;
+  records: Records;
+  log: Logger;
+}
+
+/** Timers overflow at 24 days, and do not follow a clock that is set. */
+const MAX_TIMER_MS = 60_000;
+
+export class Sandboxes {
+  readonly #parts: Parts;
+  /** Oldest first. */
+  readonly #live = new Map<string, Sandbox>();
+  readonly #expiries = new Map<string, NodeJS.Timeout>();
+  readonly #turns = new Turns<string>();
+  readonly #underWay = new Set<Promise<unknown>>();
+  #isClosing = false;
+
+  constructor(parts: Parts) {
+    this.#parts = parts;
+  }
+
+  /** Takes back what the last server left running. */
+  async recover(): Promise<void> {
+    const { host, records } = this.#parts;
+    const sandboxes = await records.notEnded();
+    for (const sandbox of sandboxes) {
+      // A lane that cannot open cannot see its sandboxes either, and must not give them up for lost.
+      findLane(host, sandbox.lane);
+      this.#live.set(sandbox.id, sandbox);
+    }
+    const running = await host.adopt(sandboxes, (id, loss) => this.#endUnasked(id, loss));
+    for (const sandbox of this.#live.values()) {
+      if (sandbox.endAt <= Date.now()) this.#endUnasked(sandbox.id, "timeout");
+      else if (running.has(sandbox.id)) this.#publish(sandbox);
+      else this.#endUnasked(sandbox.id, "lost");
+    }
+  }
+
+  /** If `signal` is aborted, no one could learn the id, so the sandbox is ended. */
+  create(teamId: string, request: CreateRequest, signal: AbortSignal): Promise<Sandbox> {
+    return this.#track(async () => {
+      const sandbox = await this.#create(teamId, request, undefined, signal);
+      if (signal.aborted) await this.end(sandbox.id, "abandoned");
+      return sandbox;
+    });
+  }
+
+  /** A repeat of `key` gets the first call's sandbox, and waits for it if need be. */
+  createOnce(teamId: string, request: CreateRequest, key: string): Promise<Sandbox> {
+    const requestSha256 = fingerprint(request);
+    return this.#track(() =>
+      this.#turns.take(`${teamId}/${key}`, async () => {
+        const first = await this.#parts.records.findByIdempotencyKey(teamId, key);
+        if (!first) return this.#create(teamId, request, { key, requestSha256 });
+        if (first.requestSha256 === requestSha256) return first.sandbox;
+        throw new GloveboxError(
+          "idempotency_request_mismatch",
+          "This idempotency key was first used with other parameters. Use a new key for a new request.",
+        );
+      }),
+    );
+  }
+
+  /** Whatever its team. */
+  findRunning(id: string): Sandbox | undefined {
+    return this.#live.get(id);
+  }
+
+  /** Whatever its team, and ended ones too. */
+  async findAny(id: string): Promise<Sandbox | undefined> {
+    return this.#live.get(id) ?? this.#parts.records.find(id);
+  }
+
+  /** Whatever their team. */
+  running(): Sandbox[] {
+    return [...this.#live.values()];
+  }
+
+  /** Fails with `sandbox_not_found`, and says why if the sandbox is this team's and has ended. */
+  async get(teamId: string, id: string): Promise<Sandbox> {
+    const sandbox = await this.findAny(id);
+    if (sandbox?.teamId !== teamId) throw notFound();
+    if (!this.#live.has(id)) throw notFound(sandbox);
+    return sandbox;
+  }
+
+  guest(sandbox: Sandbox): Guest {
+    return this.#parts.host.guest(sandbox.id);
+  }
+
+  samples(sandbox: Sandbox): Promise<Sample[]> {
+    return this.#parts.host.samples(sandbox.id);
+  }
+
+  /** Counts from now. */
+  setTimeout(sandbox: Sandbox, timeoutMs: number, { mayShorten }: { mayShorten: boolean }): Promise<Sandbox> {
+    return this.#change(sandbox, "setTimeout", ({ endAt: current }) => {
+      const endAt = Date.now() + timeoutMs;
+      return mayShorten || endAt > current ? { endAt } : undefined;
+    });
+  }
+
+  resize(sandbox: Sandbox, wanted: Omit<WantedResources, "diskMiB">): Promise<Sandbox> {
+    const { host } = this.#parts;
+    return this.#change(sandbox, "resize", async (current) => {
+      const resources = fitResources(findLane(host, current.lane), current.resources, wanted);
+      await host.resize(current.id, resources);
+      return { resources };
+    });
+  }
+
+  /** Does nothing if the sandbox has ended already. */
+  async end(id: string, reason: EndReason): Promise<void> {
+    const { host, records } = this.#parts;
+    const sandbox = this.#live.get(id);
+    if (!sandbox || !allows(sandbox.state, "end")) return;
+    this.#live.delete(id);
+    clearTimeout(this.#expiries.get(id));
+    this.#expiries.delete(id);
+    const endAt = reason === "timeout" ? sandbox.endAt : Date.now();
+    const ended: Sandbox = { ...sandbox, state: TRANSITIONS.end.to, endAt, endReason: reason };
+    // The sandbox dies even if the database cannot be written.
+    await Promise.all([records.update(ended, "end", { reason }), host.destroy(id)]);
+  }
+
+  /** Finishes what is under way. Sandboxes keep running unless `kill` is set. */
+  async close({ kill }: { kill: boolean }): Promise<void> {
+    this.#isClosing = true;
+    await Promise.allSettled(this.#underWay);
+    if (kill) await Promise.allSettled(this.running().map(({ id }) => this.end(id, "killed")));
+    for (const timer of this.#expiries.values()) clearTimeout(timer);
+  }
+
+  async #create(
+    teamId: string,
+    request: CreateRequest,
+    idempotency?: Idempotency,
+    signal?: AbortSignal,
+  ): Promise<Sandbox> {
+    const { host, templates, records } = this.#parts;
+    const { template, placement } = await place(host, templates, request);
+    const { image, lane, resources } = placement;
+    const id = await host.start(placement, signal);
+    const startedAt = Date.now();
+    const sandbox: Sandbox = {
+      id,
+      teamId,
+      state: TRANSITIONS.create.to,
+      template,
+      imageId: image.id,
+      lane,
+      resources,
+      accessToken: randomBytes(24).toString("hex"),
+      metadata: request.metadata,
+      defaults: { user: image.user, workdir: image.workdir ?? "~", imageEnv: image.env, env: request.env },
+      network: request.network,
+      startedAt,
+      endAt: startedAt + request.timeoutMs,
+    };
+    // No one knows the id yet, but a loss that the host reports meanwhile must find the sandbox.
+    this.#publish(sandbox);
+    await records.insert(sandbox, idempotency).catch((error: unknown) => {
+      this.#endUnasked(id, "abandoned");
+      throw error;
+    });
+    return sandbox;
+  }
+
+  /** `decide` gives the fields that change, or nothing to leave the sandbox as it is. */
+  #change(
+    { teamId, id }: Sandbox,
+    transition: Transition,
+    decide: (current: Sandbox) => Partial<Sandbox> | undefined | Promise<Partial<Sandbox>>,
+  ): Promise<Sandbox> {
+    return this.#track(() =>
+      this.#turns.take(id, async () => {
+        const current = await this.get(teamId, id);
+        const changes = await decide(current);
+        if (!changes) return current;
+        const changed: Sandbox = { ...current, ...changes, state: TRANSITIONS[transition].to };
+        if (this.#live.has(id)) await this.#parts.records.update(changed, transition, changes);
+        if (!this.#live.has(id)) throw notFound(await this.findAny(id));
+        this.#publish(changed);
+        return changed;
+      }),
+    );
+  }
+
+  #publish(sandbox: Sandbox): void {
+    this.#live.set(sandbox.id, sandbox);
+    this.#scheduleExpiry(sandbox);
+    // This fails only if the channel is lost, which the host reports.
+    this.guest(sandbox)
+      .setLifetime(sandbox.endAt - Date.now())
+      .catch(() => undefined);
+  }
+
+  #scheduleExpiry(sandbox: Sandbox): void {
+    const expire = (): void =>
+      Date.now() >= sandbox.endAt ? this.#endUnasked(sandbox.id, "timeout") : this.#scheduleExpiry(sandbox);
+    clearTimeout(this.#expiries.get(sandbox.id));
+    this.#expiries.set(
+      sandbox.id,
+      setTimeout(expire, Math.min(MAX_TIMER_MS, Math.max(1, sandbox.endAt - Date.now()))),
+    );
+  }
+
+  #endUnasked(id: string, reason: EndReason): void {
+    this.end(id, reason).catch((error: unknown) =>
+      this.#parts.log.error({ sandbox: id, reason, err: error }, "could not end a sandbox cleanly"),
+    );
+  }
+
+  async #track<T>(action: () => Promise<T>): Promise<T> {
+    if (this.#isClosing)
+      throw new GloveboxError("sandbox_capacity_unavailable", "The server is stopping. Try again.");
+    const work = action();
+    this.#underWay.add(work);
+    return work.finally(() => this.#underWay.delete(work));
+  }
+}
+
+/** Pass a sandbox only to a caller who has the right to know about it. The SDKs match the first sentence. */
+export function notFound(sandbox?: Sandbox): GloveboxError {
+  if (!sandbox?.endReason) return new GloveboxError("sandbox_not_found", "The sandbox was not found");
+  const { endReason } = sandbox;
+  const endedAt = new Date(sandbox.endAt).toISOString();
+  const message = `The sandbox was not found: it ended at ${endedAt} because ${END_REASONS[endReason]}.`;
+  return new GloveboxError("sandbox_not_found", message, { details: { endReason, endedAt } });
+}
+
+/** The same for requests that differ only in the order of their keys. */
+function fingerprint(request: CreateRequest): string {
+  const sorted = (_key: string, value: unknown): unknown =>
+    value && typeof value === "object"
+      ? Object.entries(value).toSorted(([a], [b]) => (a < b ? -1 : 1))
+      : value;
+  return createHash("sha256").update(JSON.stringify(request, sorted)).digest("hex");
+}

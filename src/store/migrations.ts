@@ -1,0 +1,53 @@
+/** The schema's history. The database's `user_version` counts the migrations that it has had. Only append. */
+export const MIGRATIONS: string[] = [
+  `
+  CREATE TABLE teams (
+    id TEXT PRIMARY KEY,
+    name TEXT NOT NULL UNIQUE,
+    created_at INTEGER NOT NULL
+  ) STRICT;
+
+  CREATE TABLE api_keys (
+    id TEXT PRIMARY KEY,
+    team_id TEXT NOT NULL REFERENCES teams,
+    sha256 TEXT NOT NULL UNIQUE,
+    created_at INTEGER NOT NULL
+  ) STRICT;
+
+  CREATE TABLE sandboxes (
+    id TEXT PRIMARY KEY,
+    team_id TEXT NOT NULL REFERENCES teams,
+    state TEXT NOT NULL,
+    template TEXT NOT NULL,
+    image_id TEXT NOT NULL,
+    lane TEXT NOT NULL,
+    cpu_count INTEGER NOT NULL,
+    memory_mib INTEGER NOT NULL,
+    disk_mib INTEGER NOT NULL,
+    access_token TEXT NOT NULL,
+    metadata TEXT NOT NULL,
+    defaults TEXT NOT NULL,
+    network TEXT NOT NULL,
+    idempotency_key TEXT,
+    request_sha256 TEXT,
+    started_at INTEGER NOT NULL,
+    end_at INTEGER NOT NULL,
+    end_reason TEXT
+  ) STRICT;
+  CREATE INDEX sandboxes_not_ended ON sandboxes (started_at) WHERE state <> 'ended';
+  CREATE UNIQUE INDEX sandboxes_by_idempotency_key ON sandboxes (team_id, idempotency_key)
+    WHERE idempotency_key IS NOT NULL;
+
+  CREATE TABLE events (
+    id INTEGER PRIMARY KEY,
+    team_id TEXT NOT NULL REFERENCES teams,
+    sandbox_id TEXT,
+    type TEXT NOT NULL,
+    at INTEGER NOT NULL,
+    data TEXT NOT NULL,
+    hash TEXT
+  ) STRICT;
+  CREATE INDEX events_by_team ON events (team_id, id);
+  CREATE INDEX events_by_sandbox ON events (sandbox_id, id);
+  `,
+];

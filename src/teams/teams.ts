@@ -1,0 +1,62 @@
+/** Teams and their API keys. Only a key's hash is kept; keys are random, so a fast hash is enough. */
+import { createHash, randomBytes } from "node:crypto";
+import { GloveboxError, hasCode } from "../errors.ts";
+import { newId } from "../ids.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+import type { Store } from "../store/store.ts";
+
+const sha256 = (key: string): string => createHash("sha256").update(key).digest("hex");
+
+export class Teams {
+  readonly #store: Store;
+  readonly #ledger: Ledger;
+  /** Holds valid keys only, so wrong ones cannot grow it. */
+  readonly #teamIdByKeyHash = new Map<string, string>();
+
+  constructor(store: Store, ledger: Ledger) {
+    this.#store = store;
+    this.#ledger = ledger;
+  }
+
+  /** Resolves to the new team's id. */
+  async create(name: string): Promise<string> {
+    const id = newId("t");
+    const insert = this.#store.sql.insertInto("teams").values({ id, name, created_at: Date.now() });
+    await this.#ledger
+      .commit({ teamId: id, type: "team.created", data: { name } }, insert)
+      .catch((error: unknown) => {
+        if (!hasCode(error, "already_exists")) throw error;
+        throw new GloveboxError(
+          "already_exists",
+          `There is already a team named "${name}". Choose another name.`,
+        );
+      });
+    return id;
+  }
+
+  async idOf(name: string): Promise<string | undefined> {
+    const [team] = await this.#store.read(
+      this.#store.sql.selectFrom("teams").select("id").where("name", "=", name),
+    );
+    return team?.id;
+  }
+
+  /** Resolves to the key, which cannot be read again. Some E2B SDKs insist on this format. */
+  async createKey(teamId: string): Promise<string> {
+    const key = `e2b_${randomBytes(20).toString("hex")}`;
+    const row = { id: newId("k"), team_id: teamId, sha256: sha256(key), created_at: Date.now() };
+    const insert = this.#store.sql.insertInto("api_keys").values(row);
+    await this.#ledger.commit({ teamId, type: "key.created", data: { keyId: row.id } }, insert);
+    return key;
+  }
+
+  /** The id of the team that the key belongs to. */
+  async authenticate(key: string): Promise<string | undefined> {
+    const hash = sha256(key);
+    if (!this.#teamIdByKeyHash.has(hash)) {
+      const query = this.#store.sql.selectFrom("api_keys").select("team_id").where("sha256", "=", hash);
+      for (const row of await this.#store.read(query)) this.#teamIdByKeyHash.set(hash, row.team_id);
+    }
+    return this.#teamIdByKeyHash.get(hash);
+  }
+}

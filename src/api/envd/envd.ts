@@ -1,0 +1,129 @@
+/** The routes that E2B serves from inside a sandbox. Here the host serves them, so no token need enter it. */
+import type { IncomingMessage, ServerResponse } from "node:http";
+import { GloveboxError } from "../../errors.ts";
+import { MIB } from "../../lanes/lane.ts";
+import { environmentOf, type Sandbox } from "../../sandboxes/sandbox.ts";
+import { notFound } from "../../sandboxes/sandboxes.ts";
+import { ERROR_FORMS, errorBody, retryHeaders, toPublicError } from "../errors.ts";
+import { clientGone, header, isSameSecret, sendJson } from "../http.ts";
+import type { Services } from "../services.ts";
+import type { Call, Handler } from "./call.ts";
+import { sendConnectError } from "./connect.ts";
+import { download } from "./download.ts";
+import { createFilesystemService } from "./filesystem.ts";
+import { PROCESS_SERVICE } from "./process.ts";
+import { Signatures } from "./signatures.ts";
+import { compose, upload } from "./upload.ts";
+
+export const ENVD_PORT = 49983;
+
+export interface Target {
+  /** Absent for a signed link. */
+  id?: string | undefined;
+  port: number;
+}
+
+type Envd = (target: Target, request: IncomingMessage, response: ServerResponse) => Promise<void>;
+
+function connectRoutes(service: string, methods: Record<string, Handler>): [string, Handler][] {
+  return Object.entries(methods).map(([method, handler]) => [`POST /${service}/${method}`, handler]);
+}
+
+async function metrics({ services, sandbox, response }: Call): Promise<void> {
+  const { at, resources, ...use } = (await services.sandboxes.samples(sandbox)).at(-1)!;
+  sendJson(response, 200, {
+    ts: Math.floor(at / 1000),
+    cpu_count: resources.cpuCount,
+    cpu_used_pct: use.cpuPercent,
+    mem_total: resources.memoryMiB * MIB,
+    mem_used: use.usedBytes,
+    mem_cache: use.cacheBytes,
+    disk_total: resources.diskMiB * MIB,
+    disk_used: use.diskUsedBytes,
+  });
+}
+
+export function createEnvd(services: Services): Envd {
+  const { sandboxes } = services;
+  const signatures = new Signatures();
+  const routes = new Map<string, Handler>([
+    ...connectRoutes("process.Process", PROCESS_SERVICE),
+    ...connectRoutes("filesystem.Filesystem", createFilesystemService()),
+    ["GET /files", download],
+    ["HEAD /files", download],
+    ["POST /files", upload],
+    ["POST /files/compose", compose],
+    ["GET /envs", ({ response, sandbox }) => sendJson(response, 200, environmentOf(sandbox))],
+    ["GET /metrics", metrics],
+  ]);
+
+  function authenticate(
+    named: Sandbox | undefined,
+    request: IncomingMessage,
+    path: string,
+    query: URLSearchParams,
+  ): Sandbox {
+    const token = header(request, "x-access-token");
+    if (named && isSameSecret(token, named.accessToken)) return named;
+    if (path === "/files" && (!token || !named))
+      return signatures.verify(named ? [named] : sandboxes.running(), request.method, query);
+    throw new GloveboxError(
+      "unauthenticated",
+      "The X-Access-Token is missing or wrong. Connect to the sandbox to get it.",
+    );
+  }
+
+  async function serve(
+    { id, port }: Target,
+    request: IncomingMessage,
+    response: ServerResponse,
+  ): Promise<void> {
+    const [, path = "", search] = /^([^?]*)(.*)$/s.exec(request.url ?? "")!;
+    const query = new URLSearchParams(search);
+    const named = id === undefined ? undefined : sandboxes.findRunning(id);
+    if (id !== undefined && !named) throw notFound();
+    if (port !== ENVD_PORT)
+      throw new GloveboxError("unsupported", "Glovebox does not carry traffic to a sandbox's own ports.");
+    if (path === "/health") return void response.writeHead(204).end();
+
+    const sandbox = authenticate(named, request, path, query);
+    const handler = routes.get(`${request.method} ${path}`);
+    if (!handler) throw new GloveboxError("not_found", `A sandbox has no route ${request.method} ${path}.`);
+    // A signature covers the query's user and no other.
+    const user = (path === "/files" ? query.get("username") : basicUser(request)) || sandbox.defaults.user;
+    const guest = sandboxes.guest(sandbox);
+    await handler({ request, response, query, services, sandbox, guest, user, signal: clientGone(response) });
+  }
+
+  async function refuse(
+    { id }: Target,
+    request: IncomingMessage,
+    response: ServerResponse,
+    thrown: unknown,
+  ): Promise<void> {
+    const error = toPublicError(thrown, services.log);
+    // Dropping the connection is the only way to fail a reply that has begun. The SDKs then ask /health why.
+    if (response.headersSent) return void response.destroy();
+    if (error.code === "sandbox_not_found") {
+      const ended = id === undefined ? undefined : await sandboxes.findAny(id);
+      const mayKnow = ended && isSameSecret(header(request, "x-access-token"), ended.accessToken);
+      sendJson(response, 502, { sandboxId: id, ...errorBody(notFound(mayKnow ? ended : undefined), 502) });
+    } else if (/^\/(process|filesystem)\./.test(request.url ?? "")) {
+      sendConnectError({ response }, error);
+    } else {
+      sendJson(response, ERROR_FORMS[error.code].status, errorBody(error), retryHeaders(error));
+    }
+  }
+
+  return (target, request, response) =>
+    serve(target, request, response)
+      .catch((error: unknown) => refuse(target, request, response, error))
+      .catch(() => void response.destroy())
+      // A client that is still sending does not read the reply until it has finished.
+      .finally(() => request.unpipe().resume());
+}
+
+function basicUser(request: IncomingMessage): string | undefined {
+  const encoded = /^Basic (.*)$/i.exec(header(request, "authorization") ?? "")?.[1];
+  return encoded && Buffer.from(encoded, "base64").toString().split(":")[0];
+}

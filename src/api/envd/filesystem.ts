@@ -1,0 +1,89 @@
+/** E2B's filesystem service: everything about files but their contents. */
+import { z } from "zod";
+import { GloveboxError } from "../../errors.ts";
+import type { Change } from "../../guest/files.ts";
+import { type Call, type Handler, pathOrWorkdir } from "./call.ts";
+import { serverStream, unary } from "./connect.ts";
+import { changeInfo, entryInfo } from "./entries.ts";
+import { PolledWatchers } from "./polled-watchers.ts";
+
+const MAX_LISTING_BYTES = 32 * 1024 * 1024;
+
+const AtPath = z.object({ path: z.string().max(4096).default("") });
+/** For calls that destroy. An empty path is nearly always an unset variable, and would mean the working folder. */
+const NamedPath = z.string().min(1).max(4096);
+const Watch = AtPath.extend({
+  recursive: z.boolean().default(false),
+  includeEntry: z.boolean().default(false),
+});
+const Watcher = z.object({ watcherId: z.string().max(256) });
+
+function watch(
+  message: z.infer<typeof Watch>,
+  call: Call,
+  signal: AbortSignal,
+): Promise<AsyncGenerator<Change>> {
+  const options = { recursive: message.recursive, withEntries: message.includeEntry };
+  return call.guest.files.watch({ user: call.user, signal }, pathOrWorkdir(call, message.path), options);
+}
+
+/** The reply is one message, so it is gathered here, as text, up to a limit. */
+async function list(path: string, depth: number, call: Call): Promise<string> {
+  const entries: string[] = [];
+  let size = 0;
+  for await (const batch of call.guest.files.list(call, path, depth)) {
+    const text = JSON.stringify(batch.map(entryInfo)).slice(1, -1);
+    size += text.length + 1;
+    if (size > MAX_LISTING_BYTES) {
+      throw new GloveboxError(
+        "too_large",
+        `The listing of "${path}" is over 32 MiB, about 100,000 entries. List a subdirectory, or use a smaller depth.`,
+      );
+    }
+    if (text) entries.push(text);
+  }
+  return `{"entries":[${entries.join(",")}]}`;
+}
+
+export function createFilesystemService(): Record<string, Handler> {
+  const watchers = new PolledWatchers();
+  return {
+    Stat: unary(AtPath, async ({ path }, call) => ({
+      entry: entryInfo(await call.guest.files.stat(call, pathOrWorkdir(call, path))),
+    })),
+
+    MakeDir: unary(AtPath, async ({ path }, call) => ({
+      entry: entryInfo(await call.guest.files.makeFolder(call, pathOrWorkdir(call, path))),
+    })),
+
+    Move: unary(
+      z.object({ source: NamedPath, destination: NamedPath }),
+      async ({ source, destination }, call) => ({
+        entry: entryInfo(await call.guest.files.move(call, source, destination)),
+      }),
+    ),
+
+    Remove: unary(z.object({ path: NamedPath }), ({ path }, call) => call.guest.files.remove(call, path)),
+
+    ListDir: unary(AtPath.extend({ depth: z.uint32().default(0) }), ({ path, depth }, call) =>
+      list(pathOrWorkdir(call, path), Math.max(1, depth), call),
+    ),
+
+    WatchDir: serverStream(Watch, async (message, call, replies) => {
+      const changes = await watch(message, call, call.signal);
+      await replies.send({ start: {} });
+      replies.keepAliveWith({ keepalive: {} });
+      for await (const change of changes) await replies.send({ filesystem: changeInfo(change) });
+    }),
+
+    CreateWatcher: unary(Watch, async (message, call) => ({
+      watcherId: await watchers.create(call.guest, (signal) => watch(message, call, signal)),
+    })),
+
+    GetWatcherEvents: unary(Watcher, ({ watcherId }, { guest }) => ({
+      events: watchers.take(guest, watcherId),
+    })),
+
+    RemoveWatcher: unary(Watcher, ({ watcherId }, { guest }) => watchers.remove(guest, watcherId)),
+  };
+}

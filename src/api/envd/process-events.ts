@@ -1,0 +1,75 @@
+/** Sends a command's start, output and exit as E2B's process events. */
+import { constants } from "node:os";
+import type { Exit, Following, OutputSource } from "../../guest/following.ts";
+import { header } from "../http.ts";
+import type { Call } from "./call.ts";
+import type { Replies } from "./connect.ts";
+
+/** As Go prints them, which the E2B CLI matches. */
+const SIGNAL_NAMES: Record<number, string> = {
+  [constants.signals.SIGHUP]: "hangup",
+  [constants.signals.SIGINT]: "interrupt",
+  [constants.signals.SIGQUIT]: "quit",
+  [constants.signals.SIGILL]: "illegal instruction",
+  [constants.signals.SIGABRT]: "aborted",
+  [constants.signals.SIGBUS]: "bus error",
+  [constants.signals.SIGFPE]: "floating point exception",
+  [constants.signals.SIGKILL]: "killed",
+  [constants.signals.SIGSEGV]: "segmentation fault",
+  [constants.signals.SIGPIPE]: "broken pipe",
+  [constants.signals.SIGTERM]: "terminated",
+};
+
+/** A raw reader gets the bytes as they come, each piece with its offset, and the number of a fatal signal. */
+export function isRaw({ request }: Call): boolean {
+  return (
+    header(request, "glovebox-raw-output") === "true" || header(request, "glovebox-replay-from") !== undefined
+  );
+}
+
+/** `onTimeout` may throw, to end the stream with an error in place of the exit. */
+export async function sendEvents(
+  following: Following,
+  call: Call,
+  replies: Replies,
+  onTimeout?: () => void,
+): Promise<void> {
+  const raw = isRaw(call);
+  // Base64 needs no escaping, and JSON.stringify would scan all of it.
+  const sendData = (source: OutputSource, bytes: Buffer, offset?: number): Promise<void> => {
+    const position = raw && offset !== undefined ? `,"offset":${offset}` : "";
+    return replies.send(`{"event":{"data":{"${source}":"${bytes.toString("base64")}"${position}}}}`);
+  };
+  const notify = (text: string): Promise<void> =>
+    following.isTerminal
+      ? sendData("pty", Buffer.from(`\r\n[glovebox] ${text}\r\n`))
+      : sendData("stderr", Buffer.from(`[glovebox] ${text}\n`));
+
+  await replies.send({ event: { start: { pid: following.pid } } });
+  replies.keepAliveWith({ event: { keepalive: {} } });
+  for await (const event of following.events) {
+    if (event.type === "output") {
+      await sendData(event.source, event.bytes, event.offset);
+    } else if (event.type === "gap") {
+      await notify(`${event.droppedBytes} bytes of output were dropped, because they were not read in time.`);
+    } else {
+      if (event.timedOut) onTimeout?.();
+      const cause = event.outOfMemory ? outOfMemory(call) : undefined;
+      if (cause) await notify(cause);
+      await replies.send({
+        event: { end: { ...endOf(event, cause), signal: raw ? event.signal : undefined } },
+      });
+    }
+  }
+}
+
+function outOfMemory({ services, sandbox }: Call): string {
+  const { memoryMiB } = (services.sandboxes.findRunning(sandbox.id) ?? sandbox).resources;
+  return `The sandbox ran out of memory (${memoryMiB} MiB), and a process was killed. Use less, or raise memoryMB.`;
+}
+
+function endOf({ code, signal }: Exit, cause: string | undefined): object {
+  const status = signal ? `signal: ${SIGNAL_NAMES[signal] ?? `signal ${signal}`}` : `exit status ${code}`;
+  const error = cause ? `${status}. ${cause}` : status;
+  return { exitCode: code ?? -1, exited: !signal, status, error: code === 0 ? undefined : error };
+}

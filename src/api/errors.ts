@@ -1,0 +1,67 @@
+/** How each error appears over HTTP and over Connect. */
+import type { Logger } from "pino";
+import type { z } from "zod";
+import { type ErrorCode, GloveboxError } from "../errors.ts";
+import { ChannelClosedError } from "../guest/channel.ts";
+import { ProtocolError } from "../guest/protocol.ts";
+import { notFound } from "../sandboxes/sandboxes.ts";
+
+export const ERROR_FORMS = {
+  invalid_argument: { status: 400, connect: "invalid_argument" },
+  unauthenticated: { status: 401, connect: "unauthenticated" },
+  permission_denied: { status: 403, connect: "permission_denied" },
+  not_found: { status: 404, connect: "not_found" },
+  sandbox_not_found: { status: 404, connect: "unavailable" },
+  already_exists: { status: 409, connect: "already_exists" },
+  idempotency_request_mismatch: { status: 409, connect: "aborted" },
+  too_large: { status: 413, connect: "invalid_argument" },
+  limit_reached: { status: 429, connect: "resource_exhausted" },
+  internal: { status: 500, connect: "internal" },
+  misconfigured: { status: 500, connect: "internal" },
+  unsupported: { status: 501, connect: "unimplemented" },
+  sandbox_capacity_unavailable: { status: 503, connect: "unavailable" },
+  lane_unavailable: { status: 503, connect: "unavailable" },
+  deadline_exceeded: { status: 504, connect: "deadline_exceeded" },
+  disk_full: { status: 507, connect: "resource_exhausted" },
+} as const satisfies Record<ErrorCode, { status: number; connect: string }>;
+
+/** Logs what is our own fault, and keeps its details from the client. */
+export function toPublicError(error: unknown, log: Logger): GloveboxError {
+  if (error instanceof ChannelClosedError || error instanceof ProtocolError) return notFound();
+  if (error instanceof GloveboxError) {
+    if (error.code === "internal" && error.cause) log.error({ err: error }, "a request failed");
+    return error;
+  }
+  const isClientGone = error instanceof Error && (error.name === "AbortError" || error.message === "aborted");
+  if (!isClientGone) log.error({ err: error }, "a request failed");
+  return new GloveboxError("internal", "The server failed unexpectedly. Its log has the details.");
+}
+
+/** The SDKs read the status from `code`, not from the status line. */
+export function errorBody(
+  { code, message, details }: GloveboxError,
+  status: number = ERROR_FORMS[code].status,
+): object {
+  return { code: status, message, error_code: code, ...details };
+}
+
+export function retryHeaders({ code }: GloveboxError): Record<string, string> {
+  if (code === "lane_unavailable") return { "should-retry": "false" };
+  return code === "sandbox_capacity_unavailable" || code === "limit_reached" ? { "retry-after": "1" } : {};
+}
+
+export function invalidRequest({ issues }: z.ZodError): GloveboxError {
+  const problems = issues
+    .slice(0, 5)
+    .map(({ path, message }) => (path.length > 0 ? `${path.join(".")}: ${message}` : message));
+  return new GloveboxError(
+    "invalid_argument",
+    `The request is invalid. ${problems.join("; ").slice(0, 2000)}`,
+  );
+}
+
+export function validate<T>(schema: z.ZodType<T>, value: unknown): T {
+  const result = schema.safeParse(value);
+  if (result.success) return result.data;
+  throw invalidRequest(result.error);
+}

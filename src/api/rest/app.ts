@@ -1,0 +1,106 @@
+/** The control plane: E2B's REST API, with Glovebox's own routes beside it. */
+import { OpenAPIHono } from "@hono/zod-openapi";
+import type { MiddlewareHandler } from "hono";
+import manifest from "../../../package.json" with { type: "json" };
+import { GloveboxError } from "../../errors.ts";
+import { ERROR_FORMS, errorBody, invalidRequest, retryHeaders, toPublicError } from "../errors.ts";
+import { header, isSameSecret, parseJson, readBody } from "../http.ts";
+import type { Services } from "../services.ts";
+import { addCapabilitiesRoute } from "./capabilities.ts";
+import { addControlRoutes } from "./control.ts";
+import { addCreateRoutes } from "./create.ts";
+import { addHistoryRoutes } from "./history.ts";
+import { addLifecycleRoutes } from "./lifecycle.ts";
+import { addListRoutes } from "./list.ts";
+import type { App, Environment } from "./route.ts";
+
+const MAX_BODY_BYTES = 1024 * 1024;
+
+/** E2B's routes for what Glovebox lacks. A 404 would make the SDKs report a missing sandbox. */
+const UNSUPPORTED: Record<string, string[]> = {
+  "pausing, forks or snapshots": ["/sandboxes/:id/:action{(?:pause|resume|fork|snapshots)}", "/snapshots"],
+  "network rules": ["/sandboxes/:id/network"],
+  "building templates": ["/templates/*", "/v2/templates/*", "/v3/templates/*"],
+  volumes: ["/volumes/*"],
+  secrets: ["/secrets/*"],
+};
+
+export function createRestApp(services: Services): App {
+  const app: App = new OpenAPIHono({
+    defaultHook: (result) => {
+      if (!result.success) throw invalidRequest(result.error);
+    },
+  });
+  app.onError((thrown, context) => {
+    const error = toPublicError(thrown, services.log);
+    return context.json(errorBody(error), ERROR_FORMS[error.code].status, retryHeaders(error));
+  });
+
+  app.get("/health", (context) => context.json({ status: "ok" }));
+  app.doc31("/openapi.json", { openapi: "3.1.0", info: { title: "Glovebox", version: manifest.version } });
+  app.openAPIRegistry.registerComponent("securitySchemes", "apiKey", {
+    type: "apiKey",
+    in: "header",
+    name: "X-API-Key",
+  });
+  app.openAPIRegistry.registerComponent("securitySchemes", "controlToken", {
+    type: "http",
+    scheme: "bearer",
+  });
+
+  // Whatever is added below this line needs a key.
+  app.use(authenticate(services), readJson);
+  for (const add of [
+    addCreateRoutes,
+    addListRoutes,
+    addLifecycleRoutes,
+    addHistoryRoutes,
+    addCapabilitiesRoute,
+    addControlRoutes,
+  ]) {
+    add(app, services);
+  }
+  for (const [feature, paths] of Object.entries(UNSUPPORTED)) {
+    app.on(["GET", "POST", "PUT", "PATCH", "DELETE"], paths, () => {
+      throw new GloveboxError("unsupported", `Glovebox does not support ${feature}.`);
+    });
+  }
+  app.notFound(({ req }) => {
+    throw new GloveboxError(
+      "not_found",
+      `There is no route ${req.method} ${req.path}. /openapi.json lists them.`,
+    );
+  });
+  return app;
+}
+
+function authenticate({ teams, controlToken }: Services): MiddlewareHandler<Environment> {
+  return async (context, next) => {
+    const { incoming } = context.env;
+    if (context.req.path.startsWith("/control/")) {
+      if (isSameSecret(header(incoming, "authorization"), `Bearer ${controlToken}`)) return next();
+      throw new GloveboxError(
+        "unauthenticated",
+        "This route needs the control token, from the data folder's clients file.",
+      );
+    }
+    const key = header(incoming, "x-api-key");
+    const teamId = key && (await teams.authenticate(key));
+    if (!teamId) {
+      const problem = key ? "The API key is not valid" : "The request has no X-API-Key header";
+      throw new GloveboxError("unauthenticated", `${problem}. "glovebox env" prints a key.`);
+    }
+    context.set("teamId", teamId);
+    return next();
+  };
+}
+
+/** Bodies are bounded, and are JSON whatever their Content-Type says: `curl -d` labels them as forms. */
+const readJson: MiddlewareHandler<Environment> = async ({ env, req }, next) => {
+  if (req.method === "POST" || req.method === "PATCH") {
+    const value = parseJson(await readBody(env.incoming, MAX_BODY_BYTES));
+    req.raw.headers.set("content-type", "application/json");
+    req.json = <T>() => Promise.resolve(value as T);
+  }
+  return next();
+};

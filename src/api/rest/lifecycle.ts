@@ -1,0 +1,88 @@
+/** Reading, changing and killing one sandbox. */
+import { createRoute } from "@hono/zod-openapi";
+import type { Services } from "../services.ts";
+import { DEFAULT_TIMEOUT_S } from "./create.ts";
+import { API_KEY, type App, body, BY_ID, FAILURE, json } from "./route.ts";
+import { ConnectedSandbox, NewResources, NewTimeout, Reconnection, SandboxDetail } from "./schemas.ts";
+import { connected, detail } from "./views.ts";
+
+const get = createRoute({
+  method: "get",
+  path: "/sandboxes/{sandboxID}",
+  summary: "Describe a sandbox, or say why it ended",
+  security: API_KEY,
+  request: { params: BY_ID },
+  responses: { 200: json(SandboxDetail, "The sandbox."), ...FAILURE },
+});
+
+const kill = createRoute({
+  method: "delete",
+  path: "/sandboxes/{sandboxID}",
+  summary: "Kill a sandbox",
+  security: API_KEY,
+  request: { params: BY_ID },
+  responses: { 204: { description: "It has ended." }, ...FAILURE },
+});
+
+const setTimeout = createRoute({
+  method: "post",
+  path: "/sandboxes/{sandboxID}/timeout",
+  summary: "Set when a sandbox ends",
+  security: API_KEY,
+  request: { params: BY_ID, body: body(NewTimeout) },
+  responses: { 204: { description: "It is set." }, ...FAILURE },
+});
+
+const resize = createRoute({
+  method: "patch",
+  path: "/sandboxes/{sandboxID}/resources",
+  summary: "Change a running sandbox's CPUs and memory",
+  security: API_KEY,
+  request: { params: BY_ID, body: body(NewResources) },
+  responses: { 200: json(SandboxDetail, "The sandbox."), ...FAILURE },
+});
+
+export function addLifecycleRoutes(app: App, services: Services): void {
+  const { sandboxes } = services;
+
+  app.openapi(get, async (context) => {
+    const sandbox = await sandboxes.get(context.get("teamId"), context.req.valid("param").sandboxID);
+    return context.json(detail(sandbox, services.domain), 200);
+  });
+
+  app.openapi(kill, async (context) => {
+    const sandbox = await sandboxes.get(context.get("teamId"), context.req.valid("param").sandboxID);
+    await sandboxes.end(sandbox.id, "killed");
+    return context.body(null, 204);
+  });
+
+  app.openapi(setTimeout, async (context) => {
+    const sandbox = await sandboxes.get(context.get("teamId"), context.req.valid("param").sandboxID);
+    await sandboxes.setTimeout(sandbox, context.req.valid("json").timeout * 1000, { mayShorten: true });
+    return context.body(null, 204);
+  });
+
+  app.openapi(resize, async (context) => {
+    const sandbox = await sandboxes.get(context.get("teamId"), context.req.valid("param").sandboxID);
+    const { cpuCount, memoryMB } = context.req.valid("json");
+    const resized = await sandboxes.resize(sandbox, { cpuCount, memoryMiB: memoryMB });
+    return context.json(detail(resized, services.domain), 200);
+  });
+
+  for (const path of ["/v2/sandboxes/{sandboxID}/connect", "/sandboxes/{sandboxID}/connect"]) {
+    const connect = createRoute({
+      method: "post",
+      path,
+      summary: "Get a sandbox's token, and lengthen its timeout if it is shorter",
+      security: API_KEY,
+      request: { params: BY_ID, body: body(Reconnection) },
+      responses: { 200: json(ConnectedSandbox, "The sandbox."), ...FAILURE },
+    });
+    app.openapi(connect, async (context) => {
+      const sandbox = await sandboxes.get(context.get("teamId"), context.req.valid("param").sandboxID);
+      const timeoutMs = (context.req.valid("json").timeout ?? DEFAULT_TIMEOUT_S) * 1000;
+      await sandboxes.setTimeout(sandbox, timeoutMs, { mayShorten: false });
+      return context.json(connected(sandbox, services.domain), 200);
+    });
+  }
+}

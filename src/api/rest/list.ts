@@ -1,0 +1,85 @@
+/** Listing sandboxes, with filters and pages. */
+import { unescape } from "node:querystring";
+import { createRoute, z } from "@hono/zod-openapi";
+import type { Sandbox } from "../../sandboxes/sandbox.ts";
+import type { Services } from "../services.ts";
+import { API_KEY, type App, FAILURE, json, pageSize } from "./route.ts";
+import { ListedSandbox } from "./schemas.ts";
+import { listed } from "./views.ts";
+
+const Query = z.object({
+  metadata: z
+    .string()
+    .optional()
+    .describe("key=value pairs joined by &, with each side and the whole URL-encoded."),
+  state: z
+    .union([z.string(), z.array(z.string())])
+    .refine((states) => /^((running|paused)(,|$))*$/.test(String(states)), {
+      error: "it takes running and paused",
+    })
+    .optional(),
+  template: z.string().optional(),
+  startedAfter: z.iso.datetime({ offset: true }).optional(),
+  order: z.enum(["asc", "desc"]).default("desc"),
+  limit: pageSize(100),
+  nextToken: z
+    .string()
+    .regex(/^\d{15}-\w+$/, { error: "pass on the X-Next-Token of the last page unchanged" })
+    .optional(),
+});
+
+/** Sorts as the list does, and stays valid when its sandbox ends. */
+const cursorOf = ({ startedAt, id }: Sandbox): string => `${String(startedAt).padStart(15, "0")}-${id}`;
+
+function matcher({
+  metadata,
+  state,
+  template,
+  startedAfter,
+}: z.infer<typeof Query>): (sandbox: Sandbox) => boolean {
+  const pairs = unescape(metadata ?? "")
+    .split("&")
+    .filter(Boolean)
+    .map((pair) => pair.split("=").map((side) => unescape(side.replaceAll("+", " "))));
+  return (sandbox) =>
+    pairs.every(([key = "", ...value]) => sandbox.metadata[key] === value.join("=")) &&
+    (!state || String(state).includes(sandbox.state)) &&
+    (!template || template.replace(/:default$/, "") === sandbox.template) &&
+    (!startedAfter || sandbox.startedAt >= Date.parse(startedAfter));
+}
+
+export function addListRoutes(app: App, { sandboxes }: Services): void {
+  for (const path of ["/v2/sandboxes", "/sandboxes"]) {
+    const route = createRoute({
+      method: "get",
+      path,
+      summary: "List sandboxes",
+      security: API_KEY,
+      request: { query: Query },
+      responses: {
+        200: json(z.array(ListedSandbox), "One page. X-Next-Token leads to the next."),
+        ...FAILURE,
+      },
+    });
+    app.openapi(route, (context) => {
+      const query = context.req.valid("query");
+      const comesBefore = (a: string, b: string): boolean => (query.order === "asc" ? a < b : a > b);
+      const matching = sandboxes
+        .running()
+        .filter(({ teamId }) => teamId === context.get("teamId"))
+        .filter(matcher(query));
+      const remaining = matching
+        .map((sandbox) => ({ sandbox, cursor: cursorOf(sandbox) }))
+        .filter(({ cursor }) => !query.nextToken || comesBefore(query.nextToken, cursor))
+        .toSorted((a, b) => (comesBefore(a.cursor, b.cursor) ? -1 : 1));
+      // The older route has no pages.
+      const page = path === "/sandboxes" ? remaining : remaining.slice(0, query.limit);
+      if (page.length < remaining.length) context.header("X-Next-Token", page.at(-1)!.cursor);
+      context.header("X-Total-Running", String(matching.length));
+      return context.json(
+        page.map(({ sandbox }) => listed(sandbox)),
+        200,
+      );
+    });
+  }
+}

@@ -1,0 +1,29 @@
+/** What the control plane's route definitions share. */
+import type { HttpBindings } from "@hono/node-server";
+import { type OpenAPIHono, z } from "@hono/zod-openapi";
+import { ErrorBody } from "./schemas.ts";
+
+export interface Environment {
+  Bindings: HttpBindings;
+  Variables: { teamId: string };
+}
+
+export type App = OpenAPIHono<Environment>;
+
+type Json<Schema> = { content: { "application/json": { schema: Schema } }; description: string };
+
+export function json<Schema extends z.ZodType>(schema: Schema, description: string): Json<Schema> {
+  return { content: { "application/json": { schema } }, description };
+}
+
+export function body<Schema extends z.ZodType>(schema: Schema): Json<Schema> & { required: true } {
+  return { ...json(schema, "The request."), required: true };
+}
+
+export const FAILURE = { default: json(ErrorBody, "What went wrong.") };
+export const API_KEY = [{ apiKey: [] }];
+export const BY_ID = z.object({ sandboxID: z.string() });
+
+export function pageSize(max: number): z.ZodType<number> {
+  return z.coerce.number().int().min(1).max(max).default(max);
+}

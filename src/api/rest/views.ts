@@ -1,0 +1,67 @@
+/** Sandboxes as the control plane shows them. */
+import type { z } from "zod";
+import type { Sample } from "../../host/host.ts";
+import { MIB } from "../../lanes/lane.ts";
+import type { Sandbox } from "../../sandboxes/sandbox.ts";
+import type { ConnectedSandbox, ListedSandbox, Metric, SandboxDetail } from "./schemas.ts";
+
+/** The SDKs choose features by this. It is the E2B agent whose behaviour Glovebox matches. */
+const ENVD_VERSION = "0.6.13";
+
+type Identity = Omit<z.infer<typeof ConnectedSandbox>, "domain" | "envdAccessToken">;
+
+function identity({ id, template }: Sandbox): Identity {
+  return {
+    sandboxID: id,
+    templateID: template,
+    alias: template,
+    clientID: "glovebox",
+    envdVersion: ENVD_VERSION,
+  };
+}
+
+export function connected(sandbox: Sandbox, domain: string): z.infer<typeof ConnectedSandbox> {
+  return { ...identity(sandbox), domain, envdAccessToken: sandbox.accessToken };
+}
+
+export function listed(sandbox: Sandbox): z.infer<typeof ListedSandbox> {
+  const { resources, lane, metadata } = sandbox;
+  return {
+    ...identity(sandbox),
+    startedAt: new Date(sandbox.startedAt).toISOString(),
+    endAt: new Date(sandbox.endAt).toISOString(),
+    state: "running",
+    lane,
+    cpuCount: resources.cpuCount,
+    memoryMB: resources.memoryMiB,
+    diskSizeMB: resources.diskMiB,
+    metadata,
+    volumeMounts: [],
+  };
+}
+
+export function detail(sandbox: Sandbox, domain: string): z.infer<typeof SandboxDetail> {
+  const { allowInternetAccess, denyOut } = sandbox.network;
+  return {
+    ...listed(sandbox),
+    ...connected(sandbox, domain),
+    allowInternetAccess,
+    network: denyOut && { denyOut },
+    lifecycle: { onTimeout: "kill", autoResume: false },
+  };
+}
+
+export function metric(sample: Sample): z.infer<typeof Metric> {
+  const { at, resources } = sample;
+  return {
+    timestamp: new Date(at).toISOString(),
+    timestampUnix: Math.floor(at / 1000),
+    cpuCount: resources.cpuCount,
+    cpuUsedPct: Math.round(sample.cpuPercent * 100) / 100,
+    memUsed: sample.usedBytes,
+    memTotal: resources.memoryMiB * MIB,
+    memCache: sample.cacheBytes,
+    diskUsed: sample.diskUsedBytes,
+    diskTotal: resources.diskMiB * MIB,
+  };
+}

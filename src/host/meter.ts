@@ -20,7 +20,7 @@ export class Meter {
   constructor(instance: Instance) {
     this.#instance = instance;
     // Sampling fails only when the sandbox is ending, which its channel reports.
-    this.#timer = setInterval(() => this.#record().catch(() => undefined), INTERVAL_MS).unref();
+    this.#timer = setInterval(() => void this.#record().catch(() => undefined), INTERVAL_MS).unref();
     this.#last.cpuMs = instance.machine.cpuTimeMs();
   }
 

@@ -29,17 +29,15 @@ const CAPABILITIES = [
   "CAP_SYS_CHROOT",
 ];
 
+const MASKED_IN_PROC = `acpi asound cmdline diskstats fs interrupts kallsyms kcore key-users keys latency_stats
+  modules partitions sched_debug schedstat scsi timer_list`;
+/** The block devices would give away other sandboxes' ids, in the paths of their disks. */
+const MASKED_IN_SYS = "firmware devices/virtual/block devices/virtual/dmi devices/virtual/powercap";
+
 const MASKED_PATHS = [
-  ...["acpi", "asound", "cmdline", "diskstats", "fs", "interrupts", "kallsyms", "kcore", "key-users", "keys"],
-  ...["latency_stats", "modules", "partitions", "sched_debug", "schedstat", "scsi", "timer_list"],
-]
-  .map((name) => `/proc/${name}`)
-  // The block devices would give away other sandboxes' ids, in the paths of their disks.
-  .concat(
-    ["firmware", "devices/virtual/block", "devices/virtual/dmi", "devices/virtual/powercap"].map(
-      (name) => `/sys/${name}`,
-    ),
-  );
+  ...MASKED_IN_PROC.split(/\s+/).map((name) => `/proc/${name}`),
+  ...MASKED_IN_SYS.split(" ").map((name) => `/sys/${name}`),
+];
 
 const READ_ONLY_PATHS = ["/proc/bus", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger"];
 

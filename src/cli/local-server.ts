@@ -81,8 +81,8 @@ export function ownConnection(home: Home): Connection | undefined {
 
 export function isAlive(pid: number): boolean {
   try {
-    // A zombie counts as gone: where PID 1 reaps nothing, it stays for ever.
-    return !/^State:\s+[ZX]/m.test(readFileSync(`/proc/${pid}/status`, "utf8"));
+    // Where PID 1 reaps nothing, a zombie stays for ever. It holds no port or lock once its other threads end.
+    return !/^State:\s+[ZX].*^Threads:\s+[01]$/ms.test(readFileSync(`/proc/${pid}/status`, "utf8"));
   } catch {
     return isHiddenButAlive(pid);
   }

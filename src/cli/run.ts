@@ -1,6 +1,6 @@
 /** `glovebox run`: one command in one sandbox, which ends when the command or this process does. */
 import type { Writable } from "node:stream";
-import { GloveboxError, hasCode, messageOf } from "../errors.ts";
+import { GloveboxError, hasCode } from "../errors.ts";
 import type { Home } from "../home.ts";
 import { EXIT, signalStatus } from "./exit.ts";
 import { RefusedError } from "./http.ts";
@@ -11,11 +11,7 @@ import { type ProcessEvent, SandboxClient } from "./sandbox-client.ts";
 const LEASE_SECONDS = 60;
 const RENEW_EVERY_MS = 10_000;
 
-const START_FAILURES = new Map<string | number, number>([
-  ["not_found", EXIT.commandNotFound],
-  ["invalid_argument", EXIT.cannotExecute],
-  ["permission_denied", EXIT.cannotExecute],
-]);
+const CANNOT_START: (string | number)[] = ["invalid_argument", "permission_denied"];
 
 export interface RunOptions {
   template: string;
@@ -83,10 +79,10 @@ async function execute(
     const first = await events.next();
     pid = first.done ? undefined : first.value.start?.pid;
   } catch (error) {
-    const status = error instanceof RefusedError ? START_FAILURES.get(error.reason) : undefined;
-    if (status === undefined) throw error;
-    console.error(`glovebox: ${messageOf(error)}`);
-    return status;
+    if (!(error instanceof RefusedError) || !CANNOT_START.includes(error.reason)) throw error;
+    console.error(`glovebox: ${error.message}`);
+    // The protocol gives a missing program the same code as a missing working folder.
+    return error.message.includes("no such program") ? EXIT.commandNotFound : EXIT.cannotExecute;
   }
   if (pid === undefined) throw lostCommand();
   const status = forwardOutput(events);

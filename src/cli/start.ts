@@ -47,7 +47,11 @@ async function startDetached(home: Home, options: ServerOptions): Promise<Connec
       const hasEnded = server.exitCode !== null || server.signalCode !== null;
       await sleep(lostTheRace ? RETRY_MS : POLL_MS);
       const connection = await findServer(home);
-      if (connection) return connection;
+      if (connection) {
+        // Left alone, a slow loser could take over the folder after the winner is stopped.
+        if (connection.pid !== server.pid) server.kill("SIGKILL");
+        return connection;
+      }
       // The server that holds the folder may be on its way down rather than up.
       if (lostTheRace) server = spawnServer(home, options, log);
       else if (hasEnded) break;

@@ -76,6 +76,10 @@ test("a missing program gives 127 and is named", async ({ server }) => {
   });
 });
 
+test("a file that is not a program gives 126", async ({ server }) => {
+  expect((await glovebox(server.home, ["run", "/etc/passwd"])).status).toBe(126);
+});
+
 test("flags choose the limits, the variables, the user and the folder", async ({ server }) => {
   const flags = "--cpu 1 --memory 300 --disk 700 --user root --cwd /code --env A=b=c --env PASSED".split(" ");
   const script = 'echo "$A $PASSED ${KEPT_OUT-unset} $(id -un) $PWD"; read -r line';

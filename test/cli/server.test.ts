@@ -6,10 +6,11 @@ import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { expect, onTestFinished, test } from "vitest";
+import { isAlive } from "../../src/cli/local-server.ts";
 import { readConnection } from "../../src/connection.ts";
 import type { Home } from "../../src/home.ts";
 import { until } from "../support/deadlines.ts";
-import { isAlive, NO_TRACES, processesIn, tracesOf } from "../support/host.ts";
+import { NO_TRACES, processesIn, tracesOf } from "../support/host.ts";
 import { CHECKOUT, finished, GLOVEBOX, glovebox, launch, temporaryHome } from "./launcher.ts";
 
 const QUIET = ["--pool", "0", "--port", "0"];

@@ -1,0 +1,34 @@
+import { execFileSync } from "node:child_process";
+import { join } from "node:path";
+import { expect } from "vitest";
+import { createOn, endReasonOf, test } from "../support/fixtures.ts";
+import { attempt, failureOf, sh } from "../support/shell.ts";
+
+const run = (program, ...args) => execFileSync(program, args, { stdio: "pipe" });
+
+test("a nearly full host disk refuses creates, and ends the sandbox that is filling it", async ({
+  startServer,
+}) => {
+  const server = await startServer({ pool: 0 });
+  await server.stop();
+  const image = join(server.home.root, "small-disk.ext4");
+  run("mke2fs", "-q", "-t", "ext4", "-m", "0", image, "2400m");
+  run("mount", "-o", "loop", image, server.home.lanes);
+  try {
+    await server.restart();
+    const [filler, neighbour] = [await createOn(server), await createOn(server)];
+    await neighbour.files.write("kept.txt", "kept");
+
+    await sh(filler, "dd if=/dev/zero of=first bs=1M count=400 conv=fsync");
+    expect((await failureOf(createOn(server))).message).toMatch(/disk has \d+ MiB free/);
+
+    await failureOf(attempt(filler, "dd if=/dev/zero of=second bs=1M; sleep infinity"));
+    expect(await endReasonOf(server, filler.sandboxId)).toBe("host_disk_full");
+    expect(await sh(neighbour, "echo ' and more' >> kept.txt && sync kept.txt && cat kept.txt")).toBe(
+      "kept and more",
+    );
+    await expect.poll(() => createOn(server).then(Boolean, () => false)).toBe(true);
+  } finally {
+    await server.stop({ killSandboxes: true }).finally(() => run("umount", "--lazy", server.home.lanes));
+  }
+});

@@ -19,6 +19,8 @@ async function firstRun(wrapper: string[], { sudo = REFUSING_SUDO, env = {} } = 
   for (const name of ["glovebox", "scripts", "package.json", "package-lock.json"]) {
     cpSync(join(CHECKOUT, name), join(folder, name), { recursive: true });
   }
+  // The real Node may be in a home folder that the made-up user cannot enter.
+  if (wrapper === AS_ORDINARY_USER) cpSync(process.execPath, join(folder, "bin/node"));
   const [program, ...args] = [...wrapper, "./glovebox", "run", "--", "echo", "a b"];
   const result = await finished(
     spawn(program, args, {
@@ -58,7 +60,7 @@ test("sudo is given this Node and the names of the variables to keep, never thei
   expect(stderr.match(/--preserve-env=(\S+)/)?.[1]?.split(",")).toEqual(
     expect.arrayContaining(["https_proxy", "GLOVEBOX_HOME"]),
   );
-  expect(stderr).toContain(`-- ${process.execPath} `);
+  expect(stderr).toMatch(/ -- \/\S+\/glovebox-folder-\w+\/bin\/node /);
   expect(stderr).not.toMatch(/hunter2|UNRELATED/);
 });
 

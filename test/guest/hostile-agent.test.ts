@@ -26,8 +26,8 @@ function deferred() {
   return { promise, resolve };
 }
 
-async function drain(iterable) {
-  for await (const item of iterable) void item;
+async function drain(generator) {
+  while (!(await generator.next()).done);
 }
 
 const repeat = (count, bytes) => Buffer.concat(Array.from({ length: count }, () => bytes));

@@ -1,6 +1,7 @@
 /** The one HTTP port. Sends each request to the control plane or to the sandbox that it names. */
 import type { IncomingMessage, RequestListener, ServerResponse } from "node:http";
 import { getRequestListener } from "@hono/node-server";
+import { sandboxIdIn } from "../sandboxes/access-token.ts";
 import { createEnvd, ENVD_PORT, type Target } from "./envd/envd.ts";
 import { header } from "./http.ts";
 import { createRestApp } from "./rest/app.ts";
@@ -21,6 +22,8 @@ function targetOf(request: IncomingMessage): Target | undefined {
   if (id !== undefined) return { id, port: Number(header(request, "e2b-sandbox-port") ?? ENVD_PORT) };
   const named = /^(\d+)-(s[0-9a-f]{24})\./.exec(header(request, "host")?.toLowerCase() ?? "");
   if (named) return { id: named[2], port: Number(named[1]) };
+  const tokenHolder = sandboxIdIn(header(request, "x-access-token"));
+  if (tokenHolder && !header(request, "x-api-key")) return { id: tokenHolder, port: ENVD_PORT };
   // A signed link names no sandbox.
   return /^\/files(\?|$)/.test(request.url ?? "") ? { port: ENVD_PORT } : undefined;
 }

@@ -3,13 +3,14 @@
  * Changes to one sandbox take turns, and show only once they are on disk. Ending waits for no turn and
  * shows at once: a change that it overtakes finds the sandbox gone, and the database ignores it.
  */
-import { createHash, randomBytes } from "node:crypto";
+import { createHash } from "node:crypto";
 import type { Logger } from "pino";
 import { GloveboxError } from "../errors.ts";
 import type { Guest } from "../guest/guest.ts";
 import type { Host, Sample } from "../host/host.ts";
 import type { Templates } from "../images/image.ts";
 import { Turns } from "../turns.ts";
+import { newAccessToken } from "./access-token.ts";
 import { findLane, fitResources, place, type WantedResources, type Wish } from "./placement.ts";
 import type { Idempotency, Records } from "./records.ts";
 import { END_REASONS, type EndReason, type NetworkWishes, type Sandbox } from "./sandbox.ts";
@@ -176,7 +177,7 @@ export class Sandboxes {
       imageId: image.id,
       lane,
       resources,
-      accessToken: randomBytes(24).toString("hex"),
+      accessToken: newAccessToken(id),
       metadata: request.metadata,
       defaults: { user: image.user, workdir: image.workdir ?? "~", imageEnv: image.env, env: request.env },
       network: request.network,
@@ -259,7 +260,7 @@ export function notFound(sandbox?: Sandbox): GloveboxError {
 function fingerprint(request: CreateRequest): string {
   const sorted = (_key: string, value: unknown): unknown =>
     value && typeof value === "object"
-      ? Object.entries(value).toSorted(([a], [b]) => (a < b ? -1 : 1))
+      ? Object.fromEntries(Object.entries(value).toSorted(([a], [b]) => (a < b ? -1 : 1)))
       : value;
   return createHash("sha256").update(JSON.stringify(request, sorted)).digest("hex");
 }

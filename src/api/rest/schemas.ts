@@ -8,22 +8,16 @@ const Seconds = z.int().min(0).max(MAX_TIMEOUT_S).describe("Seconds from now.");
 const Count = z.int().positive();
 const Time = z.iso.datetime();
 
+const isEmpty = (value: unknown): boolean =>
+  !value || (typeof value === "object" && Object.keys(value).length === 0);
+
 /** A field that Glovebox cannot honour. SDKs send empty values for such fields, and those ask for nothing. */
 const unsupported = (feature: string): z.ZodType =>
   z
     .unknown()
-    .refine(asksForNothing, { error: `Glovebox does not support ${feature}. Leave it out` })
+    .refine(isEmpty, { error: `Glovebox does not support ${feature}. Leave it out` })
     .optional()
     .describe("Refused unless it is empty.");
-
-function asksForNothing(value: unknown, depth = 0): boolean {
-  if (!value) return true;
-  return (
-    typeof value === "object" &&
-    depth < 2 &&
-    Object.values(value).every((part) => asksForNothing(part, depth + 1))
-  );
-}
 
 const Network = z.strictObject({
   denyOut: z
@@ -56,10 +50,10 @@ export const NewSandbox = z
     network: Network.nullish(),
     autoPause: unsupported("pausing"),
     autoPauseMemory: z.boolean().nullish(),
-    autoResume: unsupported("pausing"),
+    autoResume: z.strictObject({ enabled: unsupported("pausing") }).nullish(),
     volumeMounts: unsupported("volumes"),
     mcp: unsupported("the MCP gateway"),
-    iam: unsupported("identity tokens"),
+    iam: z.strictObject({ tokens: unsupported("identity tokens") }).nullish(),
     lane: z.string().max(64).optional(),
     cpuCount: Count.optional(),
     memoryMB: Count.optional(),

@@ -37,7 +37,11 @@ export class GloveboxError extends Error {
   /** Extra fields for the body of an error response. */
   readonly details: Record<string, unknown>;
 
-  constructor(code: ErrorCode, message: string, options: ErrorOptions & { details?: Record<string, unknown> } = {}) {
+  constructor(
+    code: ErrorCode,
+    message: string,
+    options: ErrorOptions & { details?: Record<string, unknown> } = {},
+  ) {
     super(message, options);
     this.code = code;
     this.details = options.details ?? {};

@@ -106,7 +106,7 @@ export async function startServer(home: Home, options: ServerOptions): Promise<R
 /** Tries each lane in a folder of its own, so a server that is running is not disturbed. */
 export async function checkLanes(home: Home, options: ServerOptions): Promise<LaneCheck[]> {
   prepareHome(home);
-  const image = await baseImage(openTemplates(home));
+  const image = await openTemplates(home).find("base");
   const folder = mkdtempSync(join(home.lanes, "check-"));
   try {
     const lanes = await openLanes(folder, memoryForSandboxesMiB(), options);

@@ -50,9 +50,13 @@ export class Channel {
     this.#send(0, FrameType.hello, hello);
   }
 
+  get isOpen(): boolean {
+    return !this.#socket.destroyed;
+  }
+
   open(request: FieldWriter, options: StreamOptions): Stream {
     options.signal?.throwIfAborted();
-    if (this.#socket.destroyed) throw new ChannelClosedError("The sandbox has ended.");
+    if (!this.isOpen) throw new ChannelClosedError("The sandbox has ended.");
     const payload = request.finish();
     if (payload.length > MAX_PAYLOAD_BYTES) {
       throw new GloveboxError(
@@ -90,7 +94,7 @@ export class Channel {
   }
 
   #send(stream: number, type: number, payload: Buffer): void {
-    if (this.#socket.destroyed) return;
+    if (!this.isOpen) return;
     this.#socket.cork();
     this.#socket.write(encodeHeader({ stream, type, payload }));
     if (payload.length > 0) this.#socket.write(payload);

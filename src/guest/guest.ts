@@ -24,6 +24,10 @@ export class Guest {
     return this.#channel.greeted;
   }
 
+  get isConnected(): boolean {
+    return this.#channel.isOpen;
+  }
+
   /** Tells the agent when to stop of its own accord, should the server be gone by then. */
   async setLifetime(ms: number): Promise<void> {
     const request = new FieldWriter().u8(Operation.setLifetime).u64(Math.max(0, Math.ceil(ms)));

@@ -6,9 +6,17 @@ import { boot } from "./instance.ts";
 
 export type LaneCheck = Availability & { name: string; boundary: string; runtime?: string | undefined };
 
-export async function checkLane(lane: Lane, image: Image): Promise<LaneCheck> {
+export async function checkLane(lane: Lane, image: Image | undefined): Promise<LaneCheck> {
   const { descriptor } = lane;
   if (!descriptor.available) return descriptor;
+  if (!image) {
+    return {
+      ...descriptor,
+      available: false,
+      reason: "There is no base template to try it with.",
+      fix: 'Run "glovebox setup".',
+    };
+  }
   try {
     await runTrue(lane, image);
     return descriptor;

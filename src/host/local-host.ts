@@ -163,10 +163,12 @@ export class LocalHost implements Host {
     const instance = fits ? this.#pool.claim() : undefined;
     if (!instance) return undefined;
     if (resources.cpuCount !== limits.default.cpuCount || resources.memoryMiB !== limits.default.memoryMiB) {
-      await instance.machine.resize(resources).catch(async (error: unknown) => {
-        await this.#discard(instance);
-        throw error;
-      });
+      // While we wait, the sandbox is on no list, so nothing else would notice its death.
+      const isResized = await instance.machine.resize(resources).then(
+        () => true,
+        () => false,
+      );
+      if (!isResized || !instance.guest.isConnected) return void (await this.#discard(instance));
     }
     instance.resources = resources;
     return instance;

@@ -6,7 +6,7 @@ const INTERVAL_MS = 5000;
 const MAX_SAMPLES = 720;
 /** A sandbox that has used less CPU than this since it was measured cannot have changed much. */
 const IDLE_CPU_MS = 2;
-const AGENT_TIMEOUT_MS = 2000;
+const AGENT_TIMEOUT_MS = 30_000;
 
 type Use = Pick<Sample, "usedBytes" | "cacheBytes" | "diskUsedBytes">;
 
@@ -25,7 +25,7 @@ export class Meter {
   }
 
   async samples(): Promise<Sample[]> {
-    const { sample } = await this.#take();
+    const { sample } = await this.#take({ evenIfIdle: true });
     return [...this.#history.filter(({ at }) => at < sample.at), sample];
   }
 
@@ -34,17 +34,17 @@ export class Meter {
   }
 
   async #record(): Promise<void> {
-    const { sample, cpuMs } = await this.#take();
+    const { sample, cpuMs } = await this.#take({ evenIfIdle: false });
     this.#last = { at: sample.at, cpuMs };
     if (this.#history.push(sample) > MAX_SAMPLES) this.#history.shift();
   }
 
-  async #take(): Promise<{ sample: Sample; cpuMs: number }> {
+  async #take({ evenIfIdle }: { evenIfIdle: boolean }): Promise<{ sample: Sample; cpuMs: number }> {
     const { machine, guest, resources } = this.#instance;
     const at = Date.now();
     const cpuMs = machine.cpuTimeMs();
     const busy = (cpuMs - this.#last.cpuMs) / Math.max(1, at - this.#last.at) / resources.cpuCount;
-    if (!this.#measured || cpuMs - this.#measured.cpuMs >= IDLE_CPU_MS) {
+    if (evenIfIdle || !this.#measured || cpuMs - this.#measured.cpuMs >= IDLE_CPU_MS) {
       const [memory, diskUsedBytes] = await Promise.all([
         machine.memoryUse(),
         guest.diskUsedBytes(AbortSignal.timeout(AGENT_TIMEOUT_MS)),

@@ -16,7 +16,7 @@ import { isRaw, sendEvents } from "./process-events.ts";
  * first process, and programs rely on the server that `npm run dev` started staying up.
  */
 const SDK_DEFAULT_TIMEOUT_MS = 60_000;
-const MAX_RECORDED_ARGUMENT_LENGTH = 4096;
+const MAX_RECORDED_COMMAND_LENGTH = 4096;
 
 const Config = z.object({
   cmd: z.string().min(1),
@@ -96,7 +96,7 @@ export const PROCESS_SERVICE: Record<string, Handler> = {
     const { guest, sandbox, services, signal } = call;
     const command = toCommand(message, call);
     const following = await guest.commands.start(command, { wholeCharacters: !isRaw(call), signal });
-    const argv = command.argv.slice(0, 64).map((argument) => argument.slice(0, MAX_RECORDED_ARGUMENT_LENGTH));
+    const argv = command.argv.join("\0").slice(0, MAX_RECORDED_COMMAND_LENGTH).split("\0");
     const data = { pid: following.pid, user: command.user, argv };
     services.ledger.note({ teamId: sandbox.teamId, sandboxId: sandbox.id, type: "command.started", data });
     await sendEvents(following, call, replies, () => {

@@ -31,8 +31,8 @@ const CAPABILITIES = [
 
 const MASKED_IN_PROC = `acpi asound cmdline diskstats fs interrupts kallsyms kcore key-users keys latency_stats
   modules partitions sched_debug schedstat scsi timer_list`;
-/** The block devices would give away other sandboxes' ids, in the paths of their disks. */
-const MASKED_IN_SYS = "firmware devices/virtual/block devices/virtual/dmi devices/virtual/powercap";
+/** The disks' entries would give away other sandboxes' ids, and how much each writes. */
+const MASKED_IN_SYS = "firmware fs/ext4 devices/virtual/block devices/virtual/dmi devices/virtual/powercap";
 
 const MASKED_PATHS = [
   ...MASKED_IN_PROC.split(/\s+/).map((name) => `/proc/${name}`),

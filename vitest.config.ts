@@ -1,12 +1,22 @@
 import { defineConfig } from "vitest/config";
+import { BaseSequencer, type TestSpecification } from "vitest/node";
 import { PATIENCE_MS, scaled } from "./test/support/deadlines.ts";
 
 const lanes = (process.env.GLOVEBOX_TEST_LANES || "container").split(",");
+
+/** One file waits out the SDK's default timeout of a minute. Started first, it waits while the rest run. */
+class LongWaitFirst extends BaseSequencer {
+  override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
+    const waits = ({ moduleId }: TestSpecification) => Number(moduleId.endsWith("/default-timeout.test.ts"));
+    return (await super.sort(files)).toSorted((a, b) => waits(b) - waits(a));
+  }
+}
 
 export default defineConfig({
   test: {
     // Most tests wait on a sandbox, so a few files at once suit even two cores.
     maxWorkers: 3,
+    sequence: { sequencer: LongWaitFirst },
     testTimeout: scaled(120_000),
     hookTimeout: scaled(120_000),
     expect: { poll: { timeout: PATIENCE_MS, interval: 50 } },

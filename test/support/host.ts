@@ -1,6 +1,6 @@
 /** What the host's kernel says about servers and sandboxes. Works with cgroup v1, hybrid and v2. */
 import { readdirSync, readFileSync } from "node:fs";
-import { basename, join } from "node:path";
+import { join } from "node:path";
 import { hasCode } from "../../src/errors.ts";
 
 export const MiB = 2 ** 20;
@@ -40,7 +40,7 @@ export function processesIn(name: string): number[] {
 
 /** A line of `/proc/<pid>/status`, or nothing once the process is gone. */
 export function statusField(pid: number, field: string): string | undefined {
-  return new RegExp(`^${field}:\\s*(.*)$`, "m").exec(read(`/proc/${pid}/status`))?.[1];
+  return new RegExp(`^${field}:[ \\t]*(.*)$`, "m").exec(read(`/proc/${pid}/status`))?.[1];
 }
 
 export function isAlive(pid: number): boolean {
@@ -85,9 +85,7 @@ export function loopDevicesNaming(text: string): string[] {
 /** Everything on the host that is named after a sandbox. All of it is empty once the sandbox is cleaned up. */
 export function tracesOf(home: string, sandboxId: string) {
   return {
-    folders: subfolders(join(home, "lanes"))
-      .flatMap(subfolders)
-      .filter((path) => basename(path) === sandboxId),
+    folders: descendants(join(home, "lanes")).filter((path) => path.includes(sandboxId)),
     cgroups: cgroupsNamed(sandboxId),
     mounts: mountsNaming(sandboxId),
     loopDevices: loopDevicesNaming(sandboxId),
@@ -95,3 +93,12 @@ export function tracesOf(home: string, sandboxId: string) {
 }
 
 export const NO_TRACES = { folders: [], cgroups: [], mounts: [], loopDevices: [] };
+
+/** The name of the cgroup that holds this sandbox and every other of the same server. */
+export function serverGroupOf(sandboxId: string): string {
+  const name = cgroupsNamed(sandboxId)[0]
+    ?.split("/")
+    .findLast((part) => part.startsWith("glovebox-"));
+  if (name === undefined) throw new Error(`Sandbox ${sandboxId} has no cgroup.`);
+  return name;
+}

@@ -90,11 +90,9 @@ export class TestServer {
     return readFileSync(this.home.log, "utf8");
   }
 
-  /** The ids of the sandboxes that have a folder, the pool's included. */
+  /** The ids of the containers that have a folder, the pool's included. */
   sandboxFolders(): string[] {
-    return subfolders(this.home.lanes)
-      .flatMap(subfolders)
-      .map((path) => basename(path));
+    return subfolders(join(this.home.lanes, "container")).map((path) => basename(path));
   }
 
   /** A control-plane request with the first team's key. */

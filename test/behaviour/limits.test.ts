@@ -1,0 +1,139 @@
+import { expect } from "vitest";
+import { test } from "../support/fixtures.ts";
+import { attempt, background, python, resultOf, sh } from "../support/shell.ts";
+
+// It stops by itself, so that a missing limit fails the test and does the host no harm.
+const COUNT_FORKS = `perl -e '
+  my @children;
+  while (@children < 2000 and defined(my $pid = fork)) { $pid or sleep 600 and exit; push @children, $pid }
+  print scalar @children;
+  kill "KILL", @children;
+  1 while wait > 0'`;
+
+const processCount = async (sandbox) => Number(await sh(sandbox, "ls -d /proc/[0-9]* | wc -l"));
+
+async function expectToWork(sandbox) {
+  await sandbox.files.write("check", "working");
+  expect(await sh(sandbox, "cat check")).toBe("working");
+}
+
+test("a command that runs out of memory dies alone, and is told why", async ({ sandbox }) => {
+  const bystander = await background(sandbox, "sleep 600");
+
+  const result = await attempt(sandbox, `python3 -c 'b"x" * (2 << 30)'`);
+
+  expect(result.exitCode).not.toBe(0);
+  expect(result.error).toMatch(/out of memory/i);
+  expect(result.stderr).toMatch(/out of memory/i);
+  expect(await sandbox.commands.list()).toMatchObject([{ pid: bystander.pid }]);
+  await expectToWork(sandbox);
+});
+
+test("the reason is given when a script's child runs out, and not for a later kill", async ({ create }) => {
+  const sandbox = await create({ memoryMB: 128 });
+
+  const script = await attempt(sandbox, `python3 -c 'b"x" * (1 << 30)' || exit $?`);
+  expect(script).toMatchObject({ exitCode: 137, error: expect.stringMatching(/out of memory/i) });
+
+  expect(await attempt(sandbox, "kill -KILL $$")).toMatchObject({ error: "signal: killed", stderr: "" });
+});
+
+test("many small processes of root's that exhaust memory do not end the sandbox", async ({ create }) => {
+  const sandbox = await create({ memoryMB: 128 });
+  const swarm = `for i in $(seq 100); do perl -e '$x = "x" x (2 << 20); sleep 600' & done; wait -n`;
+
+  expect((await attempt(sandbox, swarm, { user: "root" })).exitCode).not.toBe(0);
+
+  await expect.poll(async () => (await attempt(sandbox, "pkill perl", { user: "root" })).exitCode).toBe(1);
+  await expectToWork(sandbox);
+});
+
+test("root cannot have more than 1024 processes", async ({ sandbox }) => {
+  const forks = Number(await sh(sandbox, COUNT_FORKS, { user: "root" }));
+
+  expect(forks).toBeGreaterThan(900);
+  expect(forks).toBeLessThan(1024);
+});
+
+test("the limit is the sandbox's, so a second command gets no processes of its own", async ({ sandbox }) => {
+  // Each child stays a zombie, which costs a process and no memory.
+  const hoard = `$| = 1; for (1 .. 2000) { fork // last or exit } print "full"; sleep 600`;
+  const hoarder = await background(sandbox, `exec perl -e '${hoard}'`);
+  await expect.poll(() => hoarder.stdout).toBe("full");
+
+  expect(await sh(sandbox, `exec perl -e 'print defined fork ? "forked" : "refused"'`)).toBe("refused");
+
+  await hoarder.kill();
+  await expect.poll(() => sh(sandbox, "echo again | cat")).toBe("again");
+});
+
+test("a fork bomb leaves its neighbour answering, and can be killed", async ({ create }) => {
+  const [sandbox, neighbour] = await Promise.all([create({ cpuCount: 1 }), create()]);
+  expect(Number(await sh(sandbox, COUNT_FORKS))).toBeLessThan(1024);
+
+  const bomb = await background(
+    sandbox,
+    `exec perl -e '$| = 1; 1 while defined fork; print "!"; fork while 1'`,
+  );
+  await expect
+    .poll(async () => {
+      await expectToWork(neighbour);
+      return bomb.stdout;
+    })
+    .not.toBe("");
+  for (let count = 0; count < 5; count++) await expectToWork(neighbour);
+
+  expect(await bomb.kill()).toBe(true);
+  expect(await resultOf(bomb.wait())).toMatchObject({ exitCode: -1 });
+  await expect.poll(() => processCount(sandbox)).toBeLessThan(10);
+});
+
+test("busy processes share the sandbox's one CPU, even if they ask for more", async ({ create }) => {
+  const sandbox = await create({ cpuCount: 1 });
+  const program = `
+import os, time
+start = time.monotonic()
+for _ in range(4):
+    if os.fork() == 0:
+        os.sched_setaffinity(0, range(os.cpu_count()))
+        while time.monotonic() - start < 2: pass
+        os._exit(0)
+used = sum(sum(os.wait3(0)[2][:2]) for _ in range(4))
+print(used / (time.monotonic() - start))`;
+
+  expect(await sh(sandbox, "nproc")).toBe("1");
+  expect(Number(await sh(sandbox, python(program), { user: "root" }))).toBeLessThan(1.2);
+});
+
+test.for(["/home/user", "/tmp", "/usr"])(
+  "filling %s stops at the disk's size",
+  async (folder, { create }) => {
+    const [sandbox, neighbour] = await Promise.all([create({ diskSizeMB: 64 }), create()]);
+
+    const { stderr } = await attempt(sandbox, `head -c 200M /dev/zero > ${folder}/filler`, { user: "root" });
+
+    expect(stderr).toContain("No space left on device");
+    expect(Number(await sh(sandbox, `stat -c %s ${folder}/filler`)) / 2 ** 20).toBeLessThanOrEqual(64);
+    await expectToWork(neighbour);
+    await sh(sandbox, `rm ${folder}/filler`, { user: "root" });
+    await expectToWork(sandbox);
+  },
+);
+
+test("/dev/shm holds 64 MiB", async ({ sandbox }) => {
+  const { stderr } = await attempt(sandbox, "head -c 200M /dev/zero > /dev/shm/filler");
+
+  expect(stderr).toContain("No space left on device");
+  expect(await sandbox.files.getInfo("/dev/shm/filler")).toMatchObject({ size: 64 * 2 ** 20 });
+});
+
+test("the smallest sandbox still works with every tmpfs full", async ({ create }) => {
+  const sandbox = await create({ memoryMB: 128 });
+  const fill =
+    "for folder in $(findmnt -nl -t tmpfs -O rw -o TARGET); do cat /dev/zero > $folder/filler; done";
+
+  const { stderr } = await attempt(sandbox, fill, { user: "root" });
+
+  expect(stderr).toContain("No space left on device");
+  await expectToWork(sandbox);
+});

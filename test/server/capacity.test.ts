@@ -1,0 +1,64 @@
+import { ServiceBusyError } from "e2b";
+import { expect } from "vitest";
+import { createOn, test } from "../support/fixtures.ts";
+import { sh } from "../support/shell.ts";
+
+/** Starts a server whose sandboxes' memory limits may add up to 1,100 MiB, whatever the host's size. */
+async function startSmall(startServer, pool = 0) {
+  const probe = await startServer({ pool: 0, overcommit: 1 });
+  const { capacity } = (await probe.api("GET", "/capabilities")).body;
+  return startServer({ pool, overcommit: 1100 / capacity.memoryMB });
+}
+
+test("a create past capacity is told to retry, and succeeds once there is room", async ({ startServer }) => {
+  const server = await startSmall(startServer);
+  const [first, second] = await Promise.all([createOn(server), createOn(server)]);
+
+  const { status, headers, body } = await server.api("POST", "/v2/sandboxes", {
+    json: { templateID: "base" },
+  });
+
+  expect({ status, code: body.code }).toEqual({ status: 503, code: 503 });
+  expect(headers.get("Retry-After")).toMatch(/^\d+$/);
+  // ComputeSDK replaces any create error that has one of these words with its own text.
+  expect(body.message).not.toMatch(/limit|quota|API key/);
+  await expect(createOn(server)).rejects.toThrow(ServiceBusyError);
+  expect(await sh(second, "echo alive")).toBe("alive");
+
+  await first.kill();
+  expect(await sh(await createOn(server, { retries: 3 }), "echo admitted")).toBe("admitted");
+});
+
+test("racing creates cannot overshoot, and the pool takes no caller's room", async ({ startServer }) => {
+  const server = await startSmall(startServer, 4);
+  await server.poolFilled();
+
+  const outcomes = await Promise.allSettled(
+    Array.from({ length: 12 }, () => createOn(server, { memoryMB: 256 })),
+  );
+
+  expect(outcomes.filter(({ value }) => value)).toHaveLength(4);
+  expect(outcomes.filter(({ reason }) => reason instanceof ServiceBusyError)).toHaveLength(8);
+});
+
+test("a resize takes and gives back room", async ({ startServer }) => {
+  const server = await startSmall(startServer);
+  const [first, second] = await Promise.all([createOn(server), createOn(server)]);
+  const resize = async ({ sandboxId }, memoryMB) =>
+    (await server.api("PATCH", `/sandboxes/${sandboxId}/resources`, { json: { memoryMB } })).status;
+
+  expect(await resize(first, 900)).toBe(503);
+  expect(await resize(second, 128)).toBe(200);
+  expect(await resize(first, 900)).toBe(200);
+  await expect(createOn(server, { memoryMB: 128 })).rejects.toThrow(ServiceBusyError);
+});
+
+test("recovered sandboxes still count", async ({ startServer }) => {
+  const server = await startSmall(startServer);
+  await Promise.all([createOn(server), createOn(server)]);
+
+  await server.crash();
+  await server.restart();
+
+  await expect(createOn(server)).rejects.toThrow(ServiceBusyError);
+});

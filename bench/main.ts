@@ -1,0 +1,86 @@
+/** Runs the chosen scenarios and reports them. A missed target is a result; only a failure gives a bad status. */
+import { writeFileSync } from "node:fs";
+import { resolve } from "node:path";
+import { Argument, Command } from "commander";
+import { findRuntime } from "../src/lanes/container/runtime.ts";
+import { startBareRuntime } from "./baselines/bare-runtime.ts";
+import { Floor, startBareBash, startNullServer } from "./baselines/floor.ts";
+import { describeMachine } from "./machine.ts";
+import { formatResult, formatTargets } from "./report.ts";
+import type { Result } from "./scenario.ts";
+import { cold } from "./scenarios/cold.ts";
+import { command } from "./scenarios/command.ts";
+import { pool } from "./scenarios/pool.ts";
+import { makeScratch } from "./scratch.ts";
+import { summarise } from "./statistics.ts";
+
+const SCENARIOS = { pool, cold, command };
+type Name = keyof typeof SCENARIOS;
+const NAMES = Object.keys(SCENARIOS) as Name[];
+const INTERRUPTED_STATUS = 130;
+
+interface Flags {
+  quick: boolean;
+  json?: string;
+  runtime?: string;
+}
+
+function toJson({ series, ...rest }: Result): object {
+  const figures = Object.entries(series).map(([name, values]) => ({ name, ...summarise(values), values }));
+  return { ...rest, figures };
+}
+
+async function run(names: Name[], { quick, json, ...flags }: Flags, signal: AbortSignal): Promise<void> {
+  const runtime = await findRuntime(flags.runtime);
+  const machine = describeMachine(runtime.version);
+  console.log(Object.values(machine).join("\n"));
+  if (quick) console.log("Quick run: too few samples for a verdict.");
+
+  using floorFolder = makeScratch();
+  using runtimeFolder = makeScratch();
+  await using nullServer = await startNullServer(floorFolder.path);
+  await using bash = await startBareBash(floorFolder.path);
+  await using bareRuntime = await startBareRuntime(runtimeFolder.path, runtime);
+  const floor = new Floor(nullServer.firstMessage, bash);
+
+  const results: Result[] = [];
+  for (const name of names) {
+    signal.throwIfAborted();
+    for await (const result of SCENARIOS[name]({
+      quick,
+      signal,
+      runtime: runtime.program,
+      floor,
+      bareRuntime,
+    })) {
+      results.push(result);
+      console.log(formatResult(result));
+      // Written each time, so that a later failure loses nothing.
+      if (json) writeFileSync(json, `${JSON.stringify({ machine, quick, results: results.map(toJson) })}\n`);
+    }
+  }
+  if (names.length > 1) console.log(formatTargets(results));
+}
+
+const program = new Command("npm run bench --")
+  .addArgument(new Argument("[scenarios...]", "which to run").choices(NAMES).default(NAMES, "all"))
+  .option("--quick", "take few samples, with small sizes", false)
+  .option("--json <file>", "also write the results, with every sample", (path) =>
+    resolve(process.env.INIT_CWD ?? "", path),
+  )
+  .option("--runtime <program>", "crun or runc (default: the first on the PATH)")
+  .parse();
+
+const interruption = new AbortController();
+for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => interruption.abort());
+interruption.signal.addEventListener("abort", () => console.error("\nStopping, and removing the sandboxes."));
+// A closed pipe or terminal must not end the process before it has cleaned up.
+for (const stream of [process.stdout, process.stderr]) stream.on("error", () => interruption.abort());
+
+try {
+  await run(program.processedArgs[0], program.opts(), interruption.signal);
+} catch (error) {
+  const isInterruption = error instanceof Error && error.name === "AbortError" && interruption.signal.aborted;
+  if (!isInterruption) console.error(error);
+  process.exitCode = isInterruption ? INTERRUPTED_STATUS : 1;
+}

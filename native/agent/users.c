@@ -1,17 +1,29 @@
 // The image's users and groups, read straight from its files: a static program cannot load name services.
 #include <errno.h>
+#include <fcntl.h>
 #include <grp.h>
 #include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "worker.h"
 
+// A pipe or a device in a table's place would never end.
+static FILE *open_table(const char *path) {
+  struct stat status;
+  int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+  if (fd < 0) return NULL;
+  if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode)) return fdopen(fd, "r");
+  close(fd);
+  return NULL;
+}
+
 // Looks for `name`, or for `uid` if there is no name.
 static const struct passwd *find_user(const char *name, uid_t uid) {
-  FILE *file = fopen("/etc/passwd", "re");
+  FILE *file = open_table("/etc/passwd");
   if (!file) return NULL;
   const struct passwd *entry;
   while ((entry = fgetpwent(file)) && !(name ? strcmp(entry->pw_name, name) == 0 : entry->pw_uid == uid)) {}
@@ -35,7 +47,7 @@ char *take_path(struct reader *request, const struct user *user) {
 void become_user(const struct user *user) {
   struct buffer gids = {0};
   put_u32(&gids, user->gid);
-  FILE *file = fopen("/etc/group", "re");
+  FILE *file = open_table("/etc/group");
   for (const struct group *entry; file && (entry = fgetgrent(file));) {
     for (char **member = entry->gr_mem; *member; member++) {
       if (strcmp(*member, user->name) == 0) put_u32(&gids, entry->gr_gid);
@@ -70,7 +82,7 @@ const char *user_name(uid_t uid) {
 const char *group_name(gid_t gid) {
   static struct last_name last;
   if (last.text[0] && last.id == gid) return last.text;
-  FILE *file = fopen("/etc/group", "re");
+  FILE *file = open_table("/etc/group");
   const struct group *entry = NULL;
   while (file && (entry = fgetgrent(file)) && entry->gr_gid != gid) {}
   if (file) fclose(file);

@@ -6,3 +6,10 @@ export function incompleteTailLength(bytes: Buffer): number {
   }
   return 0;
 }
+
+/** How many bytes at the start of `bytes` are the rest of a UTF-8 character that began earlier. */
+export function incompleteHeadLength(bytes: Buffer): number {
+  let length = 0;
+  while (length < Math.min(3, bytes.length) && bytes.readUInt8(length) >> 6 === 0b10) length++;
+  return length;
+}

@@ -1,5 +1,5 @@
 /** Reads one command's stream: its start, its output and its exit. */
-import { incompleteTailLength } from "./characters.ts";
+import { incompleteHeadLength, incompleteTailLength } from "./characters.ts";
 import type { FieldReader } from "./fields.ts";
 import { ExitFlag, ProcessRecord, SpawnFlag } from "./protocol.ts";
 import type { Stream } from "./stream.ts";
@@ -77,13 +77,20 @@ async function* readEvents(
   wholeCharacters: boolean,
 ): AsyncGenerator<CommandEvent> {
   const held = new Map<OutputSource, Output>();
+  // After a gap, these may resume in the middle of a character.
+  const interrupted = new Set<OutputSource>();
   try {
     for (let expected = from; ;) {
-      const record = await stream.readFields(parseRecord);
+      let record = await stream.readFields(parseRecord);
       if (record.offset > expected) {
         held.clear();
-        yield { type: "gap", droppedBytes: record.offset - expected };
+        for (const source of Object.values(SOURCES)) interrupted.add(source);
       }
+      if (record.type === "output" && interrupted.delete(record.source)) {
+        const skipped = incompleteHeadLength(record.bytes);
+        record = { ...record, offset: record.offset + skipped, bytes: record.bytes.subarray(skipped) };
+      }
+      if (record.offset > expected) yield { type: "gap", droppedBytes: record.offset - expected };
       if (record.type === "exit") {
         yield* held.values();
         yield record;

@@ -1,3 +1,4 @@
+import { rmSync } from "node:fs";
 import { expect, test } from "vitest";
 import { describeHost } from "../../src/cli/host-report.ts";
 import { glovebox, temporaryHome } from "./launcher.ts";
@@ -16,6 +17,15 @@ test("doctor says what is missing and how to get it", async () => {
 
   expect(stdout).toContain("container: unavailable");
   expect(stdout).toMatch(/Why: .*\/nowhere\/crun.*\n +Fix: \S/);
+  expect(status).toBe(1);
+});
+
+test("doctor works before set-up, and says that set-up is due", async () => {
+  const home = temporaryHome();
+  rmSync(home.images);
+  const { status, stdout } = await glovebox(home, ["doctor"]);
+
+  expect(stdout).toMatch(/Fix: Run "glovebox setup"[^]*SMT/);
   expect(status).toBe(1);
 });
 

@@ -8,13 +8,17 @@ import { Floor, startBareBash, startNullServer } from "./baselines/floor.ts";
 import { describeMachine } from "./machine.ts";
 import { formatResult, formatTargets } from "./report.ts";
 import type { Result } from "./scenario.ts";
+import { burst } from "./scenarios/burst.ts";
 import { cold } from "./scenarios/cold.ts";
 import { command } from "./scenarios/command.ts";
+import { idle } from "./scenarios/idle.ts";
 import { pool } from "./scenarios/pool.ts";
+import { sustained } from "./scenarios/sustained.ts";
+import { transfer } from "./scenarios/transfer.ts";
 import { makeScratch } from "./scratch.ts";
 import { summarise } from "./statistics.ts";
 
-const SCENARIOS = { pool, cold, command };
+const SCENARIOS = { pool, cold, burst, command, transfer, idle, sustained };
 type Name = keyof typeof SCENARIOS;
 const NAMES = Object.keys(SCENARIOS) as Name[];
 const INTERRUPTED_STATUS = 130;

@@ -52,8 +52,9 @@ export async function interleave(contenders: Contender[], schedule: Schedule) {
         signal.throwIfAborted();
         const nextAt = performance.now() + 1000 / perSecond;
         record(series, await contender.sample());
-        if (performance.now() > nextAt) overruns++;
-        else await sleep(nextAt - performance.now());
+        const spareMs = nextAt - performance.now();
+        if (spareMs < 0) overruns++;
+        else await sleep(spareMs);
       }
       await quieten(contender);
     }

@@ -19,6 +19,7 @@ export interface Result {
   series: Series;
   notes: string[];
   targets: Target[];
+  createsPerSecond?: Record<string, number>;
 }
 
 export type Scenario = (bench: Bench) => AsyncIterable<Result>;

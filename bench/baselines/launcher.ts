@@ -1,5 +1,4 @@
 /** Runs a command through `programs/launcher.c`, in a mount namespace that ends with it. */
-import { once } from "node:events";
 import { existsSync } from "node:fs";
 import { connect } from "node:net";
 import { join } from "node:path";
@@ -45,26 +44,27 @@ export async function startLauncher(launch: Launch): Promise<Launcher> {
   await until("the launcher's socket", () => existsSync(path));
   // A broken connection means that the launcher ended, and `run` says why.
   const socket = connect(path).on("error", () => undefined);
-  const closed = new Promise((resolve) => socket.on("close", resolve));
+  const waiting = new Map<number, (reply?: Buffer) => void>();
   socket.on("readable", () => {
-    for (let reply: Buffer | null; (reply = socket.read(REPLY_BYTES));) {
-      socket.emit(`reply ${reply.readUInt32LE(0)}`, reply);
-    }
+    for (let reply: Buffer | null; (reply = socket.read(REPLY_BYTES));)
+      waiting.get(reply.readUInt32LE(0))?.(reply);
   });
-  const failure = async (): Promise<never> => {
-    throw new Error(`The launcher of ${command[0]} ended early.`, { cause: await ended });
-  };
+  socket.on("close", () => waiting.forEach((settle) => settle()));
 
   let lastNumber = 0;
   return {
     async run() {
+      const number = ++lastNumber;
       const request = Buffer.alloc(4);
-      request.writeUInt32LE(++lastNumber);
-      const replied = once(socket, `reply ${lastNumber}`).catch(failure);
+      request.writeUInt32LE(number);
       // The launcher reads the same clock, so a busy event loop here adds nothing to the time.
       const startedAtNs = process.hrtime.bigint();
       socket.write(request);
-      const [reply] = (await Promise.race([replied, closed.then(failure)])) as [Buffer];
+      const reply = socket.destroyed
+        ? undefined
+        : await new Promise<Buffer | undefined>((resolve) => waiting.set(number, resolve));
+      waiting.delete(number);
+      if (!reply) throw new Error(`The launcher of ${command[0]} ended early.`, { cause: await ended });
       expectGreeting(
         command[0],
         reply.toString("utf8", OUTPUT_OFFSET, OUTPUT_OFFSET + reply.readUInt32LE(4)),

@@ -1,0 +1,34 @@
+/** Streams of a known size, and their speed. */
+import { randomBytes } from "node:crypto";
+import { MIB } from "../src/lanes/lane.ts";
+
+const BLOCK = randomBytes(MIB);
+
+export function randomStream(sizeMiB: number, signal: AbortSignal): ReadableStream<Uint8Array> {
+  let sentMiB = 0;
+  return new ReadableStream({
+    pull(controller) {
+      signal.throwIfAborted();
+      if (sentMiB++ < sizeMiB) controller.enqueue(BLOCK);
+      else controller.close();
+    },
+  });
+}
+
+export async function countBytes(stream: AsyncIterable<Uint8Array>, signal: AbortSignal): Promise<number> {
+  let bytes = 0;
+  for await (const chunk of stream) {
+    signal.throwIfAborted();
+    bytes += chunk.length;
+  }
+  return bytes;
+}
+
+/** `move` resolves with the number of bytes that arrived. */
+export async function mibPerSecond(sizeMiB: number, move: () => Promise<number>): Promise<number> {
+  const startedAt = performance.now();
+  const bytes = await move();
+  const seconds = (performance.now() - startedAt) / 1000;
+  if (bytes !== sizeMiB * MIB) throw new Error(`${bytes} bytes arrived, of ${sizeMiB * MIB}.`);
+  return sizeMiB / seconds;
+}

@@ -31,8 +31,19 @@ test("a timeout ends the whole tree and frees its port", async ({ sandbox }) => 
 
 test("kill reaches children that changed session, parent or user, and no others", async ({ sandbox }) => {
   await background(sandbox, "sleep 700");
-  const command = await background(sandbox, "setsid sleep 600 & (setsid sleep 600 &); sudo sleep 600 & wait");
+  const command = await background(sandbox, "setsid sleep 600 & (sleep 600 &); sudo sleep 600 & wait");
   await expect.poll(() => countProcesses(sandbox, "sleep 600")).toBe(3);
+
+  await command.kill();
+
+  await expect.poll(() => countProcesses(sandbox, "sleep 600")).toBe(0);
+  expect(await countProcesses(sandbox, "sleep 700")).toBe(1);
+});
+
+test("a daemon that left both its session and its parent outlives the kill", async ({ sandbox }) => {
+  const command = await background(sandbox, "(setsid sleep 700 &); sleep 600 & wait");
+  await expect.poll(() => countProcesses(sandbox, "sleep 700")).toBe(1);
+  await expect.poll(() => countProcesses(sandbox, "sleep 600")).toBe(1);
 
   await command.kill();
 

@@ -1,8 +1,21 @@
 import { defineConfig } from "vitest/config";
 import { BaseSequencer, type TestSpecification } from "vitest/node";
+import { SANITIZED } from "./test/agent/build-sanitized.ts";
 import { PATIENCE_MS, scaled } from "./test/support/deadlines.ts";
 
 const lanes = (process.env.GLOVEBOX_TEST_LANES || "container").split(",");
+
+/** These run a second time, with an agent that was built with ASan and UBSan. */
+const AGENT_BEHAVIOURS = [
+  "backpressure",
+  "command*",
+  "file-metadata",
+  "file-watch",
+  "files",
+  "process-trees",
+  "pty",
+  "reconnect",
+];
 
 /** One file waits out the SDK's default timeout of a minute. Started first, it waits while the rest run. */
 class LongWaitFirst extends BaseSequencer {
@@ -33,9 +46,19 @@ export default defineConfig({
       {
         extends: true,
         test: {
+          name: "sanitized",
+          include: ["test/agent/**/*.test.ts", `test/behaviour/{${AGENT_BEHAVIOURS.join(",")}}.test.ts`],
+          globalSetup: "test/agent/build-sanitized.ts",
+          env: { GLOVEBOX_TEST_BUILD: SANITIZED },
+          provide: { lane: "container" },
+        },
+      },
+      {
+        extends: true,
+        test: {
           name: "core",
           include: ["src/**/*.test.ts", "test/**/*.test.ts"],
-          exclude: ["test/behaviour/**", "test/container/**"],
+          exclude: ["test/agent/**", "test/behaviour/**", "test/container/**"],
         },
       },
     ],

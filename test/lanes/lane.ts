@@ -9,10 +9,14 @@ import { openContainerLane } from "../../src/lanes/container/lane.ts";
 import { CLI, makeHome } from "../support/server.ts";
 
 /** Boots the base image, with `layers` on top, until the test ends. */
-export async function bootContainer({ programsFolder = dirname(CLI), layers = [] } = {}) {
+export async function bootContainer(layers = []) {
   const home = makeHome();
   prepareHome(home);
-  const lane = await openContainerLane({ lanesFolder: home.lanes, programsFolder, memoryMiB: 2048 });
+  const lane = await openContainerLane({
+    lanesFolder: home.lanes,
+    programsFolder: dirname(CLI),
+    memoryMiB: 2048,
+  });
   onTestFinished(async () => {
     for (const machine of await lane.recover()) await machine.destroy();
     await lane.close();

@@ -11,7 +11,7 @@ test("an image whose /dev, /proc and /sys are links cannot redirect the runtime'
   symlinkSync("../../../../../../..".concat(canary), join(layer, "sys"));
   symlinkSync("present", join(layer, "marker"));
 
-  const { guest } = await bootContainer({ layers: [layer] });
+  const { guest } = await bootContainer([layer]);
 
   expect(
     await outputOf(guest, "readlink /marker; stat -c %F /dev /proc /sys; stat -f -c %T /dev /proc /sys /etc"),

@@ -10,7 +10,7 @@ import { PATIENCE_MS, scaled, until } from "./deadlines.ts";
 import { subfolders } from "./host.ts";
 import { type Reply, send, type SendOptions } from "./http.ts";
 
-export const CLI = join(import.meta.dirname, "../../dist/cli.js");
+export const CLI = join(process.env.GLOVEBOX_TEST_BUILD ?? join(import.meta.dirname, "../../dist"), "cli.js");
 export const TEST_IMAGES = "/var/lib/glovebox-test/images";
 
 export interface ServerSettings {

@@ -1,0 +1,25 @@
+/** Makes a copy of the build whose agent dies at the first error that ASan or UBSan finds. */
+import { copyFileSync, mkdirSync, readdirSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { compile } from "../../scripts/build.js";
+
+const DIST = join(import.meta.dirname, "../../dist");
+
+/** Beside dist/, so that the copy finds its packages and templates. */
+export const SANITIZED = `${DIST}-sanitized`;
+
+export async function setup() {
+  mkdirSync(SANITIZED, { recursive: true });
+  for (const name of readdirSync(DIST).filter((file) => file.endsWith(".js") || file === "spawner")) {
+    copyFileSync(join(DIST, name), join(SANITIZED, name));
+  }
+  const sanitizers = [
+    "-fsanitize=address,undefined",
+    "-fno-sanitize-recover=all",
+    "-static-libasan",
+    "-static-libubsan",
+  ];
+  const options = join(import.meta.dirname, "sanitizer-options.c");
+  await compile("agent", join(SANITIZED, "agent"), ["-O1", "-g", "-no-pie", ...sanitizers, options]);
+  return () => rmSync(SANITIZED, { recursive: true });
+}

@@ -8,6 +8,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
@@ -19,6 +20,7 @@
 #include "commands.h"
 #include "loop.h"
 #include "relay.h"
+#include "worker.h"
 #include "workers.h"
 
 enum { LISTENER_FD = 3, FIRST_CGROUP_FD = 4, HOST_GRACE_MS = 30 * 1000 };
@@ -86,9 +88,10 @@ static void detach_from_runtime(void) {
 }
 
 int main(int argc, char **argv) {
-  if (argc != 2) errx(2, "usage: agent HIERARCHIES");
   // Root in the sandbox can then neither trace us nor open our descriptors through /proc.
   if (prctl(PR_SET_DUMPABLE, 0) < 0) err(1, "become undumpable");
+  if (argc == 1 && strcmp(argv[0], WORKER_NAME) == 0) worker_main();
+  if (argc != 2) errx(2, "usage: agent HIERARCHIES");
   if (!cgroups_adopt(FIRST_CGROUP_FD, atoi(argv[1]))) err(1, "join the agent's cgroup");
   detach_from_runtime();
   umask(022);

@@ -153,11 +153,26 @@ static void enforce_deadline(struct process *process) {
   else signal_tree(process->pid, SIGKILL);
 }
 
-static bool is_forgettable(const struct process *process, size_t newer_ended) {
+// With too many ended, one goes early: the first to end, of those that a client saw end if there are any.
+static const struct process *choose_surplus(void) {
+  const struct process *chosen = NULL;
+  size_t ended = 0;
+  for (const struct process *process = processes; process; process = process->next) {
+    if (!process->exited || process->holders > 0) continue;
+    ended++;
+    bool is_alike = chosen && chosen->exit_delivered == process->exit_delivered;
+    if (!chosen || (is_alike ? process->exited_at_ms <= chosen->exited_at_ms : process->exit_delivered)) {
+      chosen = process;
+    }
+  }
+  if (ended <= MAX_ENDED) return NULL;
+  loop_wake_at(0);
+  return chosen;
+}
+
+static bool is_forgettable(const struct process *process) {
   if (process->holders > 0) return false;
   if (!process->started) return true;
-  if (!process->exited) return false;
-  if (newer_ended >= MAX_ENDED) return true;
   if (!process->exit_delivered) return false;
   int64_t forget_at_ms = process->exited_at_ms + KEPT_AFTER_DELIVERY_MS;
   loop_wake_at(forget_at_ms);
@@ -186,14 +201,13 @@ static void advance(struct process *process) {
 }
 
 void processes_advance(void) {
-  size_t ended = 0;
+  const struct process *surplus = choose_surplus();
   for (struct process **link = &processes, *process; (process = *link);) {
     if (process->started && !process->exited) advance(process);
-    if (is_forgettable(process, ended)) {
+    if (process == surplus || is_forgettable(process)) {
       *link = process->next;
       forget(process);
     } else {
-      ended += process->exited;
       link = &process->next;
     }
   }

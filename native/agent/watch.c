@@ -10,7 +10,7 @@
 
 #include "worker.h"
 
-enum { EVENTS = IN_CREATE | IN_MODIFY | IN_DELETE | IN_MOVE | IN_ATTRIB | IN_DELETE_SELF | IN_ONLYDIR };
+enum { EVENTS = IN_CREATE | IN_MODIFY | IN_DELETE | IN_MOVE | IN_ATTRIB | IN_DELETE_SELF | IN_MOVE_SELF | IN_ONLYDIR };
 
 struct folder {
   int watch;
@@ -115,6 +115,11 @@ static void handle_change(const struct inotify_event *event, const char *name) {
 static void handle_event(const struct inotify_event *event) {
   if (event->mask & IN_Q_OVERFLOW) worker_fail(ENOBUFS);
   if (event->wd == root_watch && event->mask & IN_DELETE_SELF) report(CHANGE_REMOVE, ".");
+  if (event->wd == root_watch && event->mask & IN_MOVE_SELF) {
+    // Paths would now lead to the wrong files.
+    report(CHANGE_RENAME, ".");
+    worker_fail(ENOENT);
+  }
   struct folder *folder = find_folder(event->wd);
   if (!folder) return;
   if (event->mask & IN_IGNORED) {

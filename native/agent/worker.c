@@ -5,8 +5,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "cgroups.h"
-
 static void send_message(uint8_t type, const void *head, size_t head_size, const void *body, size_t body_size) {
   struct iovec parts[] = {{&type, 1}, {(void *)head, head_size}, {(void *)body, body_size}};
   if (sendmsg(AGENT_FD, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 3}, MSG_NOSIGNAL) < 0) _exit(1);
@@ -47,7 +45,7 @@ static void volunteer_for_oom_kill(void) {
   close(fd);
 }
 
-void worker_main(int socket) {
+void worker_main(void) {
   static void (*const handlers[])(const struct user *, struct reader *) = {
       [OP_SPAWN] = serve_spawn,
       [OP_STAT] = serve_stat,
@@ -59,8 +57,7 @@ void worker_main(int socket) {
       [OP_WRITE] = serve_write,
       [OP_WATCH] = serve_watch,
   };
-  if (!cgroups_join_work() || dup3(socket, AGENT_FD, O_CLOEXEC) < 0) _exit(1);
-  closefrom(AGENT_FD + 1);
+  or_fail(fcntl(AGENT_FD, F_SETFD, FD_CLOEXEC));
   volunteer_for_oom_kill();
 
   struct buffer whole = {0};

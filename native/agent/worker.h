@@ -8,7 +8,9 @@
 
 enum { AGENT_FD = 3 };
 
-_Noreturn void worker_main(int socket);
+#define WORKER_NAME "glovebox-worker"
+
+_Noreturn void worker_main(void);
 
 // Waits for the agent's next message. `payload` is valid until the next call.
 enum frame_type worker_receive(struct reader *payload);

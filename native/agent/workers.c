@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "cgroups.h"
 #include "loop.h"
 #include "worker.h"
 
@@ -24,11 +25,19 @@ static struct worker *workers, *spare;
 // A spare that was killed, perhaps for memory, is not replaced until a request needs one.
 static int64_t spare_due_ms;
 
+// A mere fork would hold on to a copy of all the output that the agent has, for as long as it lived.
+static _Noreturn void become_worker(int socket) {
+  if (!cgroups_join_work() || dup2(socket, AGENT_FD) < 0) _exit(1);
+  closefrom(AGENT_FD + 1);
+  execl("/proc/self/exe", WORKER_NAME, NULL);
+  _exit(1);
+}
+
 static struct worker *fork_worker(void) {
   int link[2];
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, link) < 0) return NULL;
   pid_t pid = fork();
-  if (pid == 0) worker_main(link[1]);
+  if (pid == 0) become_worker(link[1]);
   int failure = errno;
   close(link[1]);
   if (pid < 0) {

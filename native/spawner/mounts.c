@@ -1,8 +1,10 @@
 // Steps that build a sandbox's mounts, in a mount namespace that the host never sees.
 #include <fcntl.h>
 #include <sched.h>
+#include <signal.h>
 #include <sys/fsuid.h>
 #include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -41,6 +43,8 @@ void step_mount_overlay(char **args) {
   setfsuid(0);
   setfsgid(0);
   keep_capabilities(0);
+  // Changing an id cancelled this.
+  must(prctl(PR_SET_PDEATHSIG, SIGKILL), "tie the plan to the spawner");
 }
 
 void step_bind_file(char **args) {

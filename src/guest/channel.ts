@@ -7,6 +7,7 @@ import { encodeHeader, type Frame, FrameDecoder } from "./frames.ts";
 import { FrameType, MAX_PAYLOAD_BYTES, MAX_STREAMS, PROTOCOL_VERSION, ProtocolError } from "./protocol.ts";
 import { Stream, type StreamOptions } from "./stream.ts";
 
+const MAX_ORDINARY_STREAMS = 1000;
 const NO_PAYLOAD = Buffer.alloc(0);
 
 /** The sandbox ended, or the server is stopping, while a request was under way. */
@@ -64,10 +65,10 @@ export class Channel {
         "The command and its environment are too large. Keep them under 200 KiB, and pass bulk data in a file or on stdin.",
       );
     }
-    if (this.#streams.size >= MAX_STREAMS) {
+    if (this.#streams.size >= (options.isUrgent ? MAX_STREAMS : MAX_ORDINARY_STREAMS)) {
       throw new GloveboxError(
         "limit_reached",
-        `The sandbox has ${MAX_STREAMS} requests under way, which is the most. Wait for one, or disconnect from a command.`,
+        `The sandbox has ${MAX_ORDINARY_STREAMS} requests under way, which is the most. Wait for one, or disconnect from a command.`,
       );
     }
     do this.#lastStreamId = (this.#lastStreamId % 0xffff_ffff) + 1;

@@ -32,13 +32,17 @@ export class Guest {
   async setLifetime(ms: number): Promise<void> {
     const request = new FieldWriter().u8(Operation.setLifetime).u64(Math.max(0, Math.ceil(ms)));
     await this.#channel
-      .open(request, { explain: explainFailure("set the lifetime") })
+      .open(request, { explain: explainFailure("set the lifetime"), isUrgent: true })
       .result(() => undefined);
   }
 
   async diskUsedBytes(signal?: AbortSignal): Promise<number> {
     const request = new FieldWriter().u8(Operation.diskUsage);
-    const stream = this.#channel.open(request, { explain: explainFailure("measure the disk"), signal });
+    const stream = this.#channel.open(request, {
+      explain: explainFailure("measure the disk"),
+      signal,
+      isUrgent: true,
+    });
     return stream.result((fields) => fields.u64());
   }
 

@@ -14,6 +14,8 @@ export interface StreamOptions {
   /** Words the error for a status other than 0. */
   explain: (status: number) => Error;
   signal?: AbortSignal | undefined;
+  /** May use the last few streams, which clients cannot take. */
+  isUrgent?: boolean;
 }
 
 const costOf = (payload: Buffer): number => payload.length + FRAME_OVERHEAD_BYTES;

@@ -1,11 +1,14 @@
-/** Disks are sparse, so together they can fill the host's. When that is near, the fastest-growing sandbox ends. */
+/** Disks are sparse, so together they can fill the host's. When that is near, the largest sandbox ends. */
+import { setTimeout as sleep } from "node:timers/promises";
 import { MIB, type Machine } from "../lanes/lane.ts";
 import { freeDiskMiB } from "./capacity.ts";
 
 const INTERVAL_MS = 200;
+/** Time for an ended sandbox's disk to be freed, before another is blamed. */
+const REMOVAL_MS = 500;
 const DANGER_FREE_MIB = 1536;
-/** Growth is counted from when the danger began. It spares quiet sandboxes when something else fills the disk. */
-const GUILTY_GROWTH_BYTES = 64 * MIB;
+/** By all sandboxes, since the danger began. While they are quiet, something else is filling the disk. */
+const MAX_GROWTH_BYTES = 64 * MIB;
 
 /** Returns a function that stops the watch. */
 export function watchDisk(folder: string, machines: () => Machine[], end: (id: string) => void): () => void {
@@ -14,14 +17,19 @@ export function watchDisk(folder: string, machines: () => Machine[], end: (id: s
 
   async function check(): Promise<void> {
     if (freeDiskMiB(folder) >= DANGER_FREE_MIB) return baselines.clear();
-    let worst = { id: "", growth: 0 };
+    let largest = { id: "", bytes: 0 };
+    let growth = 0;
     for (const machine of machines()) {
       const bytes = await machine.hostDiskBytes().catch(() => 0);
-      if (!baselines.has(machine.id)) baselines.set(machine.id, bytes);
-      const growth = bytes - baselines.get(machine.id)!;
-      if (growth > worst.growth) worst = { id: machine.id, growth };
+      const baseline = Math.min(bytes, baselines.get(machine.id) ?? bytes);
+      baselines.set(machine.id, baseline);
+      growth += bytes - baseline;
+      if (bytes > largest.bytes) largest = { id: machine.id, bytes };
     }
-    if (worst.growth >= GUILTY_GROWTH_BYTES) end(worst.id);
+    if (growth < MAX_GROWTH_BYTES) return;
+    baselines.clear();
+    end(largest.id);
+    await sleep(REMOVAL_MS);
   }
 
   const timer = setInterval(() => {

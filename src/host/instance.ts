@@ -15,13 +15,14 @@ export interface Instance {
 
 export type LossHandler = (id: string, cause?: ProtocolError) => void;
 
+/** Resolves to nothing if the agent is gone. */
 export async function connectTo(
   machine: Machine,
   resources: Resources,
   onLost: LossHandler,
-): Promise<Instance> {
-  const guest = new Guest(await machine.dial(), (cause) => onLost(machine.id, cause));
-  return { machine, guest, resources };
+): Promise<Instance | undefined> {
+  const socket = await machine.dial();
+  return socket && { machine, resources, guest: new Guest(socket, (cause) => onLost(machine.id, cause)) };
 }
 
 /** Resolves once the agent has answered. Leaves nothing behind if it fails. */
@@ -34,6 +35,7 @@ export async function boot(
   const machine = await lane.boot(newId("s"), image, resources);
   try {
     const instance = await connectTo(machine, resources, onLost);
+    if (!instance) throw new Error("the agent exited");
     const timer = setTimeout(() => instance.guest.disconnect(), GREETING_TIMEOUT_MS);
     const answered = await instance.guest.greeted;
     clearTimeout(timer);

@@ -75,8 +75,7 @@ export class LocalHost implements Host {
     const wanted = new Map(residents.map(({ id, resources }) => [id, resources]));
     for (const machine of (await Promise.all(lanes.map((lane) => lane.recover()))).flat()) {
       const resources = wanted.get(machine.id);
-      const instance =
-        resources && (await connectTo(machine, resources, this.#onChannelLost).catch(() => undefined));
+      const instance = resources && (await connectTo(machine, resources, this.#onChannelLost));
       if (instance) {
         this.#register(instance);
         capacity.commit(instance.resources.memoryMiB, 1);

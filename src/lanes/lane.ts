@@ -56,8 +56,8 @@ export interface MemoryUse {
 /** One sandbox, as its lane sees it from outside. */
 export interface Machine {
   readonly id: string;
-  /** Connects to the agent, replacing any earlier connection. Fails if the agent is gone. */
-  dial(): Promise<Duplex>;
+  /** Connects to the agent, replacing any earlier connection. Resolves to nothing if the agent is gone. */
+  dial(): Promise<Duplex | undefined>;
   /** Fails with `invalid_argument`, and changes nothing, if more memory is in use than would be left. */
   resize(compute: Compute): Promise<void>;
   /** Cheap enough to ask of every sandbox, often. */

@@ -47,7 +47,7 @@ export const END_REASONS: Record<EndReason, string> = {
   abandoned: "the client that was creating it went away",
   crashed: "its first process was killed from outside, perhaps because the host ran out of memory",
   protocol_error: "its agent sent the host something invalid",
-  host_disk_full: "the host's disk was nearly full and this sandbox was filling it fastest",
+  host_disk_full: "the host's disk was nearly full and this sandbox was using the most of it",
   lost: "it was no longer running when the server came back, as after a reboot of the host",
 };
 

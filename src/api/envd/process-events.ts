@@ -5,6 +5,8 @@ import { header } from "../http.ts";
 import type { Call } from "./call.ts";
 import type { Replies } from "./connect.ts";
 
+const { SIGKILL } = constants.signals;
+
 /** As Go prints them, which the E2B CLI matches. */
 const SIGNAL_NAMES: Record<number, string> = {
   [constants.signals.SIGHUP]: "hangup",
@@ -14,7 +16,7 @@ const SIGNAL_NAMES: Record<number, string> = {
   [constants.signals.SIGABRT]: "aborted",
   [constants.signals.SIGBUS]: "bus error",
   [constants.signals.SIGFPE]: "floating point exception",
-  [constants.signals.SIGKILL]: "killed",
+  [SIGKILL]: "killed",
   [constants.signals.SIGSEGV]: "segmentation fault",
   [constants.signals.SIGPIPE]: "broken pipe",
   [constants.signals.SIGTERM]: "terminated",
@@ -55,7 +57,8 @@ export async function sendEvents(
     } else {
       if (event.timedOut) onTimeout?.();
       const cause = event.outOfMemory ? outOfMemory(call) : undefined;
-      if (cause) await notify(cause);
+      // Any other failure may be unrelated, so its output is left as it is.
+      if (cause && (event.signal === SIGKILL || event.code === 128 + SIGKILL)) await notify(cause);
       await replies.send({
         event: { end: { ...endOf(event, cause), signal: raw ? event.signal : undefined } },
       });

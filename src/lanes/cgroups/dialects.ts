@@ -2,6 +2,8 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 
+const MAX_TCP_BYTES = 128 * 1024 * 1024;
+
 export type Setting = [file: string, value: string | number];
 
 export interface Dialect {
@@ -25,11 +27,9 @@ export function dialectOf(version: 1 | 2, memoryFolder: string): Dialect {
   const present = (...files: string[]): string[] =>
     files.filter((file) => existsSync(join(memoryFolder, file)));
   if (version === 1) {
-    const limits = present(
-      "memory.limit_in_bytes",
-      "memory.memsw.limit_in_bytes",
-      "memory.kmem.tcp.limit_in_bytes",
-    );
+    const limits = present("memory.limit_in_bytes", "memory.memsw.limit_in_bytes");
+    // v1 counts TCP buffers apart from all other memory.
+    const tcpLimits = present("memory.kmem.tcp.limit_in_bytes");
     const noSwap: Setting[] = limits.includes("memory.memsw.limit_in_bytes")
       ? []
       : [["memory.swappiness", 0]];
@@ -40,7 +40,11 @@ export function dialectOf(version: 1 | 2, memoryFolder: string): Dialect {
       memoryLimitFile: "memory.limit_in_bytes",
       memoryUsageFile: "memory.usage_in_bytes",
       effectiveCoresFile: "cpuset.effective_cpus",
-      memoryLimit: (bytes) => [...limits.map((file): Setting => [file, bytes]), ...noSwap],
+      memoryLimit: (bytes) => [
+        ...limits.map((file): Setting => [file, bytes]),
+        ...tcpLimits.map((file): Setting => [file, Math.min(bytes / 4, MAX_TCP_BYTES)]),
+        ...noSwap,
+      ],
       cpuWeight: (cpuCount) => ["cpu.shares", Math.min(512 * cpuCount, 262_144)],
       cpuTimeFile: "cpuacct.usage",
       parseCpuTimeMs: (text) => Number(text) / 1e6,

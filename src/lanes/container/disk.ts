@@ -12,27 +12,15 @@ export const MOUNT_OPTIONS = "discard,nobarrier,noinit_itable,errors=remount-ro"
 
 /** No journal and no spare superblocks: a blank image then holds little data, and is quick to copy. */
 const FORMAT_OPTIONS = [
-  [
-    "-q",
-    "-F",
-    "-t",
-    "ext4",
-    "-T",
-    "default",
-    "-b",
-    "4096",
-    "-I",
-    "256",
-    "-i",
-    "16384",
-    "-m",
-    "0",
-    "-G",
-    "4096",
-  ],
-  ["-O", "^has_journal,^resize_inode,sparse_super2,flex_bg,metadata_csum"],
-  ["-E", "lazy_itable_init=1,nodiscard,num_backup_sb=0,packed_meta_blocks=1"],
-].flat();
+  "-q -F -t ext4 -T default -b 4096 -I 256 -m 0 -G 4096",
+  "-O ^has_journal,^resize_inode,sparse_super2,flex_bg,metadata_csum",
+  "-E lazy_itable_init=1,nodiscard,num_backup_sb=0,packed_meta_blocks=1",
+].flatMap((line) => line.split(" "));
+
+/** One for each 16 KiB, as is usual. Small disks get up to one for each block, or `node_modules` would not fit. */
+function maxFiles(sizeMiB: number): number {
+  return Math.max(64 * sizeMiB, Math.min(256 * sizeMiB, 655_360));
+}
 
 export interface Disks {
   /** The steps that make an empty disk at `path`. */
@@ -51,7 +39,7 @@ export async function openDisks(spawner: Spawner, folder: string, usualMiB: numb
   }
   const format = (path: string, sizeMiB: number): Step[] => [
     ["create", path, ""],
-    ["run", mkfs, ...FORMAT_OPTIONS, path, `${sizeMiB}m`],
+    ["run", mkfs, ...FORMAT_OPTIONS, "-N", String(maxFiles(sizeMiB)), path, `${sizeMiB}m`],
   ];
 
   const blank = join(folder, "blank.ext4");

@@ -5,6 +5,7 @@ import { rm, stat } from "node:fs/promises";
 import { connect } from "node:net";
 import { join } from "node:path";
 import type { Duplex } from "node:stream";
+import { hasCode } from "../../errors.ts";
 import { SandboxGroup } from "../cgroups/sandbox-group.ts";
 import type { CgroupTree } from "../cgroups/tree.ts";
 import type { Cores } from "../cores.ts";
@@ -34,15 +35,19 @@ export class ContainerMachine implements Machine {
     this.#shared = shared;
   }
 
-  async dial(): Promise<Duplex> {
-    // A socket's address holds 107 bytes, and the data folder's path may be longer.
-    const folder = openSync(this.folder, constants.O_DIRECTORY);
+  async dial(): Promise<Duplex | undefined> {
+    let folder;
     try {
+      // A socket's address holds 107 bytes, and the data folder's path may be longer.
+      folder = openSync(this.folder, constants.O_DIRECTORY);
       const socket = connect(`/proc/self/fd/${folder}/${SOCKET_NAME}`);
       await once(socket, "connect");
       return socket;
+    } catch (error) {
+      if (hasCode(error, "ENOENT", "ECONNREFUSED")) return undefined;
+      throw error;
     } finally {
-      closeSync(folder);
+      if (folder !== undefined) closeSync(folder);
     }
   }
 

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import type { GroupLimits, SandboxGroup } from "../cgroups/sandbox-group.ts";
 import { IDS_PER_SANDBOX } from "../id-ranges.ts";
 import { ociConfig } from "../oci/config.ts";
+import type { Rlimits } from "../oci/rlimits.ts";
 import type { Step } from "../steps.ts";
 import { MOUNT_OPTIONS } from "./disk.ts";
 import type { Runtime } from "./runtime.ts";
@@ -24,6 +25,7 @@ export interface Container {
   group: SandboxGroup;
   limits: GroupLimits;
   sharedMemoryMiB: number;
+  rlimits: Rlimits;
   diskSteps: Step[];
   layerFolders: string[];
   agentProgram: string;
@@ -52,6 +54,7 @@ export function planContainer(container: Container): Step[] {
     agent,
     cgroup: group.work,
     sharedMemoryMiB: container.sharedMemoryMiB,
+    rlimits: container.rlimits,
   });
   const flags = [`--root=${container.runtimeStateFolder}`, ...runtime.globalFlags];
   return [

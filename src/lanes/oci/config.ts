@@ -2,6 +2,7 @@
 import { join } from "node:path";
 import { CGROUP_MOUNT, distinct, type Folders } from "../cgroups/hierarchies.ts";
 import { IDS_PER_SANDBOX } from "../id-ranges.ts";
+import type { Rlimits } from "./rlimits.ts";
 import { SECCOMP_PROFILE } from "./seccomp.ts";
 
 export interface Bundle {
@@ -12,6 +13,7 @@ export interface Bundle {
   /** Shown read-only, so that runtimes such as Node and the JVM size themselves to their limits. */
   cgroup: Folders;
   sharedMemoryMiB: number;
+  rlimits: Rlimits;
 }
 
 /** Enough for sudo, package managers and servers. They apply to the sandbox's own user namespace only. */
@@ -42,7 +44,8 @@ const MASKED_PATHS = [
 const READ_ONLY_PATHS = ["/proc/bus", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger"];
 
 const AGENT_PATH = "/dev/glovebox-agent";
-const MAX_TERMINALS = 256;
+/** All sandboxes draw on the host's `kernel.pty.max`. */
+const MAX_TERMINALS = 64;
 const HARDENED = ["nosuid", "nodev", "noexec"];
 
 const mount = (destination: string, type: string, options: string[], source = type): object => ({
@@ -79,6 +82,7 @@ export function ociConfig(bundle: Bundle): object {
       capabilities: { bounding: CAPABILITIES, effective: CAPABILITIES, permitted: CAPABILITIES },
       // sudo is setuid.
       noNewPrivileges: false,
+      rlimits: Object.entries(bundle.rlimits).map(([type, limit]) => ({ type, soft: limit, hard: limit })),
     },
     mounts: [
       mount("/proc", "proc", HARDENED),

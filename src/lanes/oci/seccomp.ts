@@ -12,10 +12,11 @@ const FILES = names(`
   readlink readlinkat readv removexattr rename renameat renameat2 rmdir sendfile setxattr splice stat statfs statx
   symlink symlinkat sync_file_range syncfs tee truncate umask unlink unlinkat utime utimensat utimes write writev`);
 
+/** Not `io_setup` and its kin, whose pool of events the whole host shares. */
 const WAITING = names(`
   epoll_create epoll_create1 epoll_ctl epoll_pwait epoll_pwait2 epoll_wait eventfd eventfd2 futex futex_requeue
-  futex_wait futex_waitv futex_wake inotify_add_watch inotify_init inotify_init1 inotify_rm_watch io_cancel
-  io_destroy io_getevents io_pgetevents io_setup io_submit poll ppoll pselect6 select`);
+  futex_wait futex_waitv futex_wake inotify_add_watch inotify_init inotify_init1 inotify_rm_watch poll ppoll
+  pselect6 select`);
 
 const MEMORY = names(`
   brk get_mempolicy madvise map_shadow_stack membarrier memfd_create mincore mlock mlock2 mlockall mmap mprotect
@@ -57,6 +58,7 @@ const [NETLINK_ROUTE, NETLINK_SOCK_DIAG, NETLINK_AUDIT] = [0, 4, 9];
 const PERSONALITIES = [0, 0x4_0000, 0xffff_ffff];
 
 const equals = (index: number, value: number): object => ({ index, value, op: "SCMP_CMP_EQ" });
+const exceeds = (index: number, value: number): object => ({ index, value, op: "SCMP_CMP_GT" });
 const allow = (calls: string[], ...args: object[]): object => ({
   names: calls,
   action: "SCMP_ACT_ALLOW",
@@ -80,6 +82,8 @@ export const SECCOMP_PROFILE = {
     // A process may set its own limits and read any. Setting the agent's would cripple it.
     allow(["prlimit64"], equals(0, 0)),
     allow(["prlimit64"], equals(2, 0)),
+    refuse(["prlimit64"], constants.errno.EPERM, exceeds(0, 0), exceeds(2, 0)),
+    refuse(["socket"], constants.errno.EAFNOSUPPORT, exceeds(0, AF_NETLINK)),
     allow(["socketpair"], equals(0, AF_UNIX)),
     ...[AF_UNIX, AF_INET, AF_INET6].map((family) => allow(["socket"], equals(0, family))),
     ...[NETLINK_ROUTE, NETLINK_SOCK_DIAG].map((kind) =>

@@ -20,7 +20,7 @@ export async function listen(
     keepAliveTimeout: KEEP_ALIVE_MS,
     noDelay: true,
   });
-  const candidates = port === undefined ? [lastPort ?? DEFAULT_PORT, 0] : [port];
+  const candidates = port === undefined ? [lastPort ?? DEFAULT_PORT, DEFAULT_PORT, 0] : [port];
   for (const candidate of candidates) {
     try {
       await once(http.listen({ host, port: candidate, backlog: 4096 }), "listening");

@@ -56,20 +56,13 @@ export function parseJson(bytes: Buffer): unknown {
   }
 }
 
-/** A value, or text that is JSON already. */
-export type Json = object | string;
-
-export function jsonText(value: Json): string {
-  return typeof value === "string" ? value : JSON.stringify(value);
-}
-
 export function sendJson(
   response: ServerResponse,
   status: number,
-  body: Json,
+  body: object,
   headers: Record<string, string> = {},
 ): void {
-  const text = jsonText(body);
+  const text = JSON.stringify(body);
   response.writeHead(status, {
     "content-type": "application/json",
     "content-length": Buffer.byteLength(text),

@@ -28,10 +28,10 @@ export async function findServer(home: Home): Promise<Connection | undefined> {
   }
 }
 
-export async function ensureServer(home: Home, startFlags: string[] = []): Promise<Connection> {
+export async function ensureServer(home: Home): Promise<Connection> {
   const running = await findServer(home);
   if (running) return running;
-  await launch(home, ["start", ...startFlags]);
+  await launch(home, ["start"]);
   const started = await findServer(home);
   if (!started)
     throw new GloveboxError(

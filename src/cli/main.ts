@@ -1,5 +1,6 @@
 /** The command line. `scripts/launch.js` has made this process root if the command needs it. */
 import { Command, CommanderError } from "commander";
+import manifest from "../../package.json" with { type: "json" };
 import { GloveboxError, hasCode, messageOf } from "../errors.ts";
 import { locateHome } from "../home.ts";
 import type { ServerOptions } from "../options.ts";
@@ -13,6 +14,7 @@ const home = locateHome();
 const program = new Command("glovebox")
   .description("Self-hosted sandboxes for AI agents, compatible with the E2B SDKs.")
   .addHelpText("after", `\nGLOVEBOX_HOME picks the data folder (now ${home.root}).`)
+  .version(manifest.version)
   .enablePositionalOptions()
   .showHelpAfterError('(add "--help" for usage)')
   .exitOverride();

@@ -11,7 +11,7 @@ import { type ProcessEvent, SandboxClient } from "./sandbox-client.ts";
 const LEASE_SECONDS = 60;
 const RENEW_EVERY_MS = 10_000;
 
-const CANNOT_START: (string | number)[] = ["invalid_argument", "permission_denied"];
+const CANNOT_START: (string | number)[] = ["invalid_argument", "permission_denied", "unauthenticated"];
 
 export interface RunOptions {
   template: string;
@@ -82,7 +82,9 @@ async function execute(
     if (!(error instanceof RefusedError) || !CANNOT_START.includes(error.reason)) throw error;
     console.error(`glovebox: ${error.message}`);
     // The protocol gives a missing program the same code as a missing working folder.
-    return error.message.includes("no such program") ? EXIT.commandNotFound : EXIT.cannotExecute;
+    return error.message.startsWith(`Cannot start "${cmd}": there is no such program`)
+      ? EXIT.commandNotFound
+      : EXIT.cannotExecute;
   }
   if (pid === undefined) throw lostCommand();
   const status = forwardOutput(events);

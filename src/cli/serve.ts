@@ -2,6 +2,7 @@
 import type { Home } from "../home.ts";
 import type { ServerOptions } from "../options.ts";
 import { startServer } from "../server.ts";
+import { saveOptions } from "./saved-options.ts";
 import { setUp } from "./setup.ts";
 
 export async function serve(home: Home, options: ServerOptions): Promise<void> {
@@ -11,5 +12,6 @@ export async function serve(home: Home, options: ServerOptions): Promise<void> {
     for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => resolve());
   });
   const server = await startServer(home, options);
+  saveOptions(home, options);
   await Promise.race([server.closed, signalled.then(() => server.close())]);
 }

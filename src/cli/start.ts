@@ -10,6 +10,7 @@ import type { ServerOptions } from "../options.ts";
 import { CLI } from "./checkout.ts";
 import { EXIT } from "./exit.ts";
 import { findServer } from "./local-server.ts";
+import { savedOptions } from "./saved-options.ts";
 import { setUp } from "./setup.ts";
 
 const START_WITHIN_MS = 120_000;
@@ -24,7 +25,8 @@ export async function start(home: Home, options: ServerOptions, hasFlags: boolea
       `A server already runs at ${running.url}, with its own settings. Run "glovebox stop" first; its sandboxes keep running.`,
     );
   }
-  const { url } = running ?? (await startDetached(home, options));
+  const { url } =
+    running ?? (await startDetached(home, hasFlags ? options : { ...options, ...savedOptions(home) }));
   shareConnection(home);
   console.error(`glovebox: The server runs at ${url}. "glovebox stop" stops it.`);
 }

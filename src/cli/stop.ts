@@ -13,7 +13,7 @@ export async function stop(home: Home, { kill = false }: { kill?: boolean }): Pr
   const hasServed = existsSync(join(home.clients, "0.json"));
   if (!ownConnection(home) && hasServed) await launch(home, ["join"]);
   // Sandboxes outlive their server, and only a server can find them again.
-  const server = kill && hasServed ? await ensureServer(home, ["--pool=0"]) : await findServer(home);
+  const server = kill && hasServed ? await ensureServer(home) : await findServer(home);
   if (!server) {
     console.error(`glovebox: No server runs for ${home.root}.`);
     return;

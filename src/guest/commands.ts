@@ -46,6 +46,8 @@ export class Commands {
   readonly #channel: Channel;
   /** By pid, which keeps each command's input in order. */
   readonly #inputTurns = new Turns<number>();
+  /** By pid: offsets that the agent takes for delivered, and that a client turned out not to have read. */
+  readonly #rewinds = new Map<number, number>();
   #waitingInputBytes = 0;
 
   constructor(channel: Channel) {
@@ -80,11 +82,15 @@ export class Commands {
         `the cwd "${cwd}" does not exist, or ${user} may not enter it`,
       ],
     });
-    return follow(this.#channel.open(request, { explain, signal }), wholeCharacters);
+    const following = await follow(this.#channel.open(request, { explain, signal }), wholeCharacters);
+    this.#rewinds.delete(following.pid);
+    return following;
   }
 
-  /** Follows from `offset`, or else from the first byte that no client has had. */
-  async attach(pid: number, offset: number | undefined, options: FollowOptions): Promise<Following> {
+  /** Follows from the offset `from`, or else from the first byte that no client has had. */
+  async attach(pid: number, from: number | undefined, options: FollowOptions): Promise<Following> {
+    const offset = from ?? this.#rewinds.get(pid);
+    this.#rewinds.delete(pid);
     const request = new FieldWriter()
       .u8(Operation.attach)
       .u32(pid)
@@ -92,6 +98,11 @@ export class Commands {
       .u64(offset ?? 0);
     const explain = explainFailure(`connect to process ${pid}`);
     return follow(this.#channel.open(request, { explain, signal: options.signal }), options.wholeCharacters);
+  }
+
+  resumeNextFrom(pid: number, offset: number): void {
+    this.#rewinds.set(pid, offset);
+    if (this.#rewinds.size > 2 * MAX_COMMANDS) this.#rewinds.delete(this.#rewinds.keys().next().value!);
   }
 
   /** Oldest first. */

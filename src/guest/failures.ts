@@ -6,9 +6,10 @@ import { Failure, MAX_COMMANDS } from "./protocol.ts";
 
 export const { errno } = constants;
 
-type Explanation = [code: ErrorCode, reason: string];
+/** By status. */
+export type Explanations = Record<number, [code: ErrorCode, reason: string]>;
 
-const EXPLANATIONS: Record<number, Explanation> = {
+const EXPLANATIONS: Explanations = {
   [errno.ENOENT]: ["not_found", "no such file or directory"],
   [errno.ESRCH]: ["not_found", "no such process is running"],
   [errno.EEXIST]: ["already_exists", "it already exists"],
@@ -50,7 +51,7 @@ const EXPLANATIONS: Record<number, Explanation> = {
 };
 
 /** `action` completes the words "Cannot …". */
-export function explainFailure(action: string, user?: string, special: Record<number, Explanation> = {}) {
+export function explainFailure(action: string, user?: string, special: Explanations = {}) {
   return (status: number): GloveboxError => {
     if (status === Failure.unknownUser) {
       return new GloveboxError(

@@ -3,7 +3,7 @@ import pLimit from "p-limit";
 import { GloveboxError } from "../errors.ts";
 import type { Channel } from "./channel.ts";
 import { type Entry, parseEntry } from "./entry.ts";
-import { explainFailure } from "./failures.ts";
+import { errno, explainFailure, type Explanations } from "./failures.ts";
 import { type FieldReader, FieldWriter } from "./fields.ts";
 import { cleanPath } from "./paths.ts";
 import { Operation } from "./protocol.ts";
@@ -30,14 +30,13 @@ export interface Change {
   entry?: Entry | undefined;
 }
 
-/** Each takes a process in the sandbox. */
-const MAX_RUNNING_OPERATIONS = 64;
 const MAX_WAITING_OPERATIONS = 4096;
 const MAX_WATCHES = 32;
 
 export class Files {
   readonly #channel: Channel;
-  readonly #slots = pLimit(MAX_RUNNING_OPERATIONS);
+  /** Each running operation takes a process. Kinds queue apart, since a write may be waiting on a read's data. */
+  readonly #slots = { read: pLimit(64), write: pLimit(64), brief: pLimit(16) };
   #watchCount = 0;
 
   constructor(channel: Channel) {
@@ -45,7 +44,9 @@ export class Files {
   }
 
   async stat(caller: Caller, path: string): Promise<Entry> {
-    const stream = await this.#open(caller, request(Operation.stat, caller, path), `inspect "${path}"`);
+    const stream = await this.#open(caller, request(Operation.stat, caller, path), `inspect "${path}"`, {
+      special: { [errno.ENOTDIR]: ["not_found", "a part of the path is not a directory"] },
+    });
     return stream.result(parseEntry);
   }
 
@@ -55,6 +56,7 @@ export class Files {
       caller,
       request(Operation.listFolder, caller, path).u32(depth),
       `list "${path}"`,
+      { kind: "read" },
     );
     yield* readAll(stream, (fields) => {
       const entries = [];
@@ -84,7 +86,7 @@ export class Files {
 
   async read(caller: Caller, path: string, start = 0, length = Number.MAX_SAFE_INTEGER): Promise<Download> {
     const fields = request(Operation.read, caller, path).u64(start).u64(length);
-    const stream = await this.#open(caller, fields, `read "${path}"`);
+    const stream = await this.#open(caller, fields, `read "${path}"`, { kind: "read" });
     const size = await stream.readFields((header) => header.u64());
     return { size, chunks: readAll(stream, (chunk) => chunk.rest()) };
   }
@@ -96,9 +98,15 @@ export class Files {
     data: AsyncIterable<Buffer>,
     metadata: Entry["metadata"],
   ): Promise<string> {
+    if (path.endsWith("/")) {
+      throw new GloveboxError(
+        "invalid_argument",
+        `Cannot write "${path}": it names a directory. Add the file's name.`,
+      );
+    }
     const fields = request(Operation.write, caller, path);
     for (const [key, value] of metadata) fields.string(key).string(value);
-    const stream = await this.#open(caller, fields.string(""), `write "${path}"`);
+    const stream = await this.#open(caller, fields.string(""), `write "${path}"`, { kind: "write" });
     try {
       for await (const chunk of data) await stream.write(chunk);
       stream.endWriting();
@@ -129,16 +137,21 @@ export class Files {
     return readAll(stream, parseChange);
   }
 
-  #open({ user, signal }: Caller, fields: FieldWriter, action: string): Promise<Stream> {
-    if (this.#slots.pendingCount >= MAX_WAITING_OPERATIONS) {
+  #open(
+    { user, signal }: Caller,
+    fields: FieldWriter,
+    action: string,
+    { kind = "brief", special }: { kind?: "read" | "write" | "brief"; special?: Explanations } = {},
+  ): Promise<Stream> {
+    if (this.#slots[kind].pendingCount >= MAX_WAITING_OPERATIONS) {
       throw new GloveboxError(
         "limit_reached",
         `${MAX_WAITING_OPERATIONS} file operations are waiting in this sandbox, which is the most. Send fewer at once.`,
       );
     }
     return new Promise((resolve, reject) => {
-      this.#slots(() => {
-        const stream = this.#channel.open(fields, { explain: explainFailure(action, user), signal });
+      this.#slots[kind](() => {
+        const stream = this.#channel.open(fields, { explain: explainFailure(action, user, special), signal });
         resolve(stream);
         return stream.finished;
       }).catch(reject);

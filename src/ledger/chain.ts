@@ -6,9 +6,16 @@ import type { Tables } from "../store/tables.ts";
 
 const BATCH = 200;
 
-function hashEvent(previous: string, event: Selectable<Tables["events"]>): string {
-  const fields = [previous, event.id, event.team_id, event.sandbox_id, event.type, event.at, event.data];
-  return createHash("sha256").update(JSON.stringify(fields)).digest("hex");
+const FORMAT_VERSION = 1;
+
+const sha256 = (text: string): string => createHash("sha256").update(text).digest("hex");
+
+/** Leaves out the row's id, so a chain can move to another store, and hashes `data` apart, so it can be erased. */
+function hashEvent(
+  previous: string,
+  { team_id, sandbox_id, type, at, data }: Selectable<Tables["events"]>,
+): string {
+  return sha256(JSON.stringify([FORMAT_VERSION, previous, team_id, sandbox_id, type, at, sha256(data)]));
 }
 
 /** Hashes every event that has no hash yet. Events are sealed in order, so those are the newest. */

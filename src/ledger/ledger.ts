@@ -21,7 +21,6 @@ export interface NewEvent {
 }
 
 export interface StoredEvent {
-  id: number;
   type: string;
   at: number;
   data: unknown;
@@ -59,18 +58,19 @@ export class Ledger {
   }
 
   /** Oldest first. */
-  async ofSandbox(sandboxId: string, afterId: number, limit: number): Promise<StoredEvent[]> {
+  async ofSandbox(sandboxId: string, skip: number, limit: number): Promise<StoredEvent[]> {
     this.#flush();
     const rows = await this.#store.read(
       this.#store.sql
         .selectFrom("events")
-        .select(["id", "type", "at", "data"])
+        .select(["type", "at", "data"])
         .where("sandbox_id", "=", sandboxId)
-        .where("id", ">", afterId)
+
         .orderBy("id")
-        .limit(limit),
+        .limit(limit)
+        .offset(skip),
     );
-    return rows.map(({ id, type, at, data }) => ({ id, type, at, data: JSON.parse(data) as unknown }));
+    return rows.map(({ type, at, data }) => ({ type, at, data: JSON.parse(data) as unknown }));
   }
 
   async close(): Promise<void> {

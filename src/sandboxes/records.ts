@@ -8,6 +8,8 @@ import { type Transition, TRANSITIONS } from "./transitions.ts";
 
 type Row = Selectable<Tables["sandboxes"]>;
 
+const IDEMPOTENCY_LIFETIME_MS = 24 * 3600 * 1000;
+
 export interface Idempotency {
   key: string;
   /** Of the request that the key first came with. */
@@ -60,6 +62,7 @@ export class Records {
     return row && fromRow(row);
   }
 
+  /** A key that is a day old is released, and not found. */
   async findByIdempotencyKey(
     teamId: string,
     key: string,
@@ -67,7 +70,12 @@ export class Records {
     const [row] = await this.#store.read(
       this.#all().where("team_id", "=", teamId).where("idempotency_key", "=", key),
     );
-    return row && { sandbox: fromRow(row), requestSha256: row.request_sha256! };
+    if (!row) return undefined;
+    if (row.started_at > Date.now() - IDEMPOTENCY_LIFETIME_MS)
+      return { sandbox: fromRow(row), requestSha256: row.request_sha256! };
+    const released = { idempotency_key: null, request_sha256: null };
+    await this.#store.write(this.#store.sql.updateTable("sandboxes").set(released).where("id", "=", row.id));
+    return undefined;
   }
 
   async notEnded(): Promise<Sandbox[]> {

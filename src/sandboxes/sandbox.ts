@@ -19,6 +19,7 @@ export interface Defaults {
 export interface NetworkWishes {
   allowInternetAccess?: boolean | undefined;
   denyOut?: string[] | undefined;
+  allowPublicTraffic?: boolean | undefined;
 }
 
 export interface Sandbox {

@@ -3,7 +3,7 @@
  * Changes to one sandbox take turns, and show only once they are on disk. Ending waits for no turn and
  * shows at once: a change that it overtakes finds the sandbox gone, and the database ignores it.
  */
-import { createHash } from "node:crypto";
+
 import type { Logger } from "pino";
 import { GloveboxError } from "../errors.ts";
 import type { Guest } from "../guest/guest.ts";
@@ -73,8 +73,7 @@ export class Sandboxes {
   }
 
   /** A repeat of `key` gets the first call's sandbox, and waits for it if need be. */
-  createOnce(teamId: string, request: CreateRequest, key: string): Promise<Sandbox> {
-    const requestSha256 = fingerprint(request);
+  createOnce(teamId: string, request: CreateRequest, { key, requestSha256 }: Idempotency): Promise<Sandbox> {
     return this.#track(() =>
       this.#turns.take(`${teamId}/${key}`, async () => {
         const first = await this.#parts.records.findByIdempotencyKey(teamId, key);
@@ -254,13 +253,4 @@ export function notFound(sandbox?: Sandbox): GloveboxError {
   const endedAt = new Date(sandbox.endAt).toISOString();
   const message = `The sandbox was not found: it ended at ${endedAt} because ${END_REASONS[endReason]}.`;
   return new GloveboxError("sandbox_not_found", message, { details: { endReason, endedAt } });
-}
-
-/** The same for requests that differ only in the order of their keys. */
-function fingerprint(request: CreateRequest): string {
-  const sorted = (_key: string, value: unknown): unknown =>
-    value && typeof value === "object"
-      ? Object.fromEntries(Object.entries(value).toSorted(([a], [b]) => (a < b ? -1 : 1)))
-      : value;
-  return createHash("sha256").update(JSON.stringify(request, sorted)).digest("hex");
 }

@@ -98,9 +98,9 @@ test.for([
   ]);
 });
 
-test("messages over 4 MiB are refused, and the sandbox runs on", async ({ sandbox, envd }) => {
+test("oversized messages are refused, and the sandbox runs on", async ({ sandbox, envd }) => {
   const { pid } = await envd.start("cat > received");
-  const tooBig = { process: { pid }, input: { stdin: base64("x".repeat(4 * MiB)) } };
+  const tooBig = { process: { pid }, input: { stdin: base64("x".repeat(17 * MiB)) } };
   const claimsGigabytes = Buffer.from([0, 0xff, 0xff, 0xff, 0xff, 0x7b]);
   const tooLarge = { message: expect.stringMatching(/MiB|large/) };
 

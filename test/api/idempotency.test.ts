@@ -1,3 +1,5 @@
+import { join } from "node:path";
+import Database from "libsql";
 import { expect } from "vitest";
 import { test } from "../support/fixtures.ts";
 import { sh } from "../support/shell.ts";
@@ -65,4 +67,17 @@ test("a repeat after the sandbox has ended does not make another", async ({ serv
   await create({ idempotencyKey: "ended" }).catch(() => {});
 
   expect(await server.status()).toMatchObject({ sandboxes: before });
+});
+
+test("a key is free again after a day", async ({ server }) => {
+  const first = await post(server, "daily", {});
+  const database = new Database(join(server.home.store, "glovebox.db"));
+  database.exec("PRAGMA busy_timeout = 30000");
+  database.exec("UPDATE sandboxes SET started_at = started_at - 86400000 WHERE idempotency_key = 'daily'");
+  database.close();
+
+  const second = await post(server, "daily", { timeout: 100 });
+
+  expect(second.status).toBe(201);
+  expect(second.body.sandboxID).not.toBe(first.body.sandboxID);
 });

@@ -117,3 +117,15 @@ test("input that nobody reads fails when the command ends", async ({ sandbox }) 
 
   expect(await failure).toBeInstanceOf(SandboxError);
 });
+
+test("a long-lived watch holds no copy of the output that the agent kept", async ({ sandbox }) => {
+  for (let count = 0; count < 20; count++) await sh(sandbox, "head -c 1000000 /dev/zero");
+  await sandbox.files.watchDir("/tmp", () => undefined, { timeoutMs: 0 });
+
+  const [agent, ...workers] = (await sh(sandbox, "ps -o rss= -U root"))
+    .split(/\s+/)
+    .map((kib) => Number(kib) / 1024);
+
+  expect(agent).toBeGreaterThan(18);
+  expect(Math.max(...workers)).toBeLessThan(agent - 15);
+});

@@ -88,3 +88,12 @@ test("a request that leaves stdin out gets an open pipe, as older clients expect
 
   expect(textOf(await take(stream))).toBe("hello\n");
 });
+
+test("one call can send more input than fits an ordinary message", async ({ sandbox }) => {
+  const counter = await background(sandbox, "wc -c", { stdin: true });
+
+  await counter.sendStdin(new Uint8Array(15_000_000));
+  await counter.closeStdin();
+
+  expect((await counter.wait()).stdout).toBe("15000000\n");
+});

@@ -1,4 +1,4 @@
-import { FileNotFoundError, InvalidArgumentError, TimeoutError } from "e2b";
+import { FileNotFoundError, InvalidArgumentError, NotFoundError, TimeoutError } from "e2b";
 import { expect } from "vitest";
 import { scaled } from "../support/deadlines.ts";
 import { test } from "../support/fixtures.ts";
@@ -123,4 +123,15 @@ test("a dev server inside sees each write through the files API", async ({ sandb
     await sandbox.files.write("app.js", version);
     await expect.poll(() => command.stdout).toContain(version);
   }
+});
+
+test("a watch whose folder is renamed says so and ends", async ({ sandbox }) => {
+  await sandbox.files.makeDir("d");
+  let ending;
+  const watcher = await watch(sandbox, "d", { onExit: (error) => void (ending = error) });
+
+  await sandbox.files.rename("d", "e");
+
+  await expect.poll(() => ending).toBeInstanceOf(NotFoundError);
+  expect(watcher.seen()).toEqual(["rename ."]);
 });

@@ -188,3 +188,17 @@ test.for(["pipe", "/dev/zero", "loop"])("%s gives an error, not a hang", async (
   await expect(sandbox.files.read(path)).rejects.toThrow(InvalidArgumentError);
   await expect(sandbox.files.write(path, "a")).rejects.toThrow(InvalidArgumentError);
 });
+
+test("nothing exists beneath a file, and a path that ends in a slash is no file's name", async ({
+  sandbox,
+}) => {
+  await sandbox.files.write("plain", "");
+
+  expect(await sandbox.files.exists("plain/child")).toBe(false);
+  await expect(sandbox.files.write("folder/", "text")).rejects.toThrow(InvalidArgumentError);
+  expect(await sandbox.files.exists("folder")).toBe(false);
+});
+
+test("a file in /sys, which claims more bytes than it has, can be read", async ({ sandbox }) => {
+  expect(await sandbox.files.read("/sys/class/net/lo/address")).toBe("00:00:00:00:00:00\n");
+});

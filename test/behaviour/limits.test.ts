@@ -1,6 +1,6 @@
 import { expect } from "vitest";
 import { test } from "../support/fixtures.ts";
-import { attempt, background, python, resultOf, sh } from "../support/shell.ts";
+import { attempt, background, python, resultOf, sh, waitFor } from "../support/shell.ts";
 
 // It stops by itself, so that a missing limit fails the test and does the host no harm.
 const COUNT_FORKS = `perl -e '
@@ -136,4 +136,14 @@ test("the smallest sandbox still works with every tmpfs full", async ({ create }
 
   expect(stderr).toContain("No space left on device");
   await expectToWork(sandbox);
+});
+
+test("a command that fails while another runs out of memory keeps its own stderr", async ({ create }) => {
+  const sandbox = await create({ memoryMB: 128 });
+  const bystander = await background(sandbox, `${waitFor("finish")}; exit 3`);
+
+  await attempt(sandbox, `python3 -c 'b"x" * (1 << 30)'`);
+  await sandbox.files.write("finish", "");
+
+  expect(await resultOf(bystander.wait())).toMatchObject({ exitCode: 3, stderr: "" });
 });

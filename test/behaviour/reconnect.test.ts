@@ -1,9 +1,11 @@
+import { once } from "node:events";
+import { request as httpRequest } from "node:http";
 import { CommandExitError, NotFoundError, Sandbox, TimeoutError } from "e2b";
 import { expect } from "vitest";
 import { seq } from "../support/data.ts";
-import { scaled } from "../support/deadlines.ts";
-import { endOf, take, textOf } from "../support/envd.ts";
-import { test } from "../support/fixtures.ts";
+import { scaled, until } from "../support/deadlines.ts";
+import { endOf, frame, take, textOf } from "../support/envd.ts";
+import { accessTokenOf, test } from "../support/fixtures.ts";
 import { MiB } from "../support/host.ts";
 import { startRelay } from "../support/relay.ts";
 import { background, failureOf, resultOf, sh, waitFor } from "../support/shell.ts";
@@ -124,4 +126,40 @@ test("a timeout on connect ends the stream and not the command", async ({ sandbo
 
 test("connecting to an unknown pid is not found", async ({ sandbox }) => {
   await expect(sandbox.commands.connect(999_999)).rejects.toThrow(NotFoundError);
+});
+
+test("output that a client had not read when it went away is sent again", async ({ server, sandbox }) => {
+  const { pid } = await background(sandbox, `${waitFor("go")}; echo unread; ${waitFor("finish")}`).then(
+    async (handle) => (await handle.disconnect(), handle),
+  );
+  const request = httpRequest(`${server.url}/process.Process/Connect`, {
+    method: "POST",
+    headers: { "X-Access-Token": accessTokenOf(sandbox), "Content-Type": "application/connect+json" },
+  });
+  const [response] = await once(
+    request.on("error", () => undefined).end(frame({ process: { pid } })),
+    "response",
+  );
+  await sandbox.files.write("go", "");
+  await until("the output to be sent", () => response.read()?.includes(btoa("unread\n")));
+
+  // The kernel does this for a socket that is closed with data in it.
+  response.socket.resetAndDestroy();
+  await sh(sandbox, "true");
+  const second = await sandbox.commands.connect(pid);
+  await sandbox.files.write("finish", "");
+
+  expect((await second.wait()).stdout).toBe("unread\n");
+});
+
+test("a long command's exit is kept, however many short ones ended while it ran", async ({ sandbox }) => {
+  const long = await background(sandbox, `${waitFor("finish")}; echo done; exit 7`);
+  await long.disconnect();
+  for (let count = 0; count < 140; count++) await sh(sandbox, "true");
+  await sandbox.files.write("finish", "");
+  await expect.poll(() => sandbox.commands.list()).toEqual([]);
+
+  const again = await sandbox.commands.connect(long.pid);
+
+  expect(await resultOf(again.wait())).toMatchObject({ stdout: "done\n", exitCode: 7 });
 });

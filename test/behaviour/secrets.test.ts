@@ -26,3 +26,18 @@ test("root finds no key, token or variable of the server's inside a sandbox", as
   const found = Object.keys(candidates).filter((name) => stdout.includes(candidates[name]));
   expect(found).toEqual(["sandboxVariable", "fileContent"]);
 });
+
+test("passwords that the git helpers put in command lines stay out of the ledger", async ({
+  server,
+  sandbox,
+}) => {
+  const credentials = { username: "someone", password: `canary-${randomUUID()}` };
+  await sandbox.git.dangerouslyAuthenticate(credentials);
+  await sandbox.git.clone("http://127.0.0.1:1/repository.git", credentials).catch(() => undefined);
+
+  const events = JSON.stringify((await server.api("GET", `/sandboxes/${sandbox.sandboxId}/events`)).body);
+
+  expect(events).toContain("http://***@127.0.0.1:1/repository.git");
+  expect(events).toContain("password=***");
+  expect(events).not.toContain(credentials.password);
+});

@@ -155,3 +155,17 @@ test("a data folder that others can write is refused", async () => {
     stderr: expect.stringContaining("chmod go-w"),
   });
 });
+
+test("a server that starts by itself has the flags that the operator last gave", async () => {
+  const home = temporaryHome();
+  await glovebox(home, ["start", ...QUIET, "--overcommit", "2"]);
+  await glovebox(home, ["stop"]);
+
+  await glovebox(home, ["env"]);
+
+  const { url, apiKey } = connectionOf(home);
+  const { capacity } = await (
+    await fetch(`${url}/capabilities`, { headers: { "X-API-Key": apiKey } })
+  ).json();
+  expect(capacity.overcommit).toBe(2);
+});

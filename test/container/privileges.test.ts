@@ -40,6 +40,7 @@ int main(void) {
   TRY(keyctl, -1, 0, 0, 0, 0)
   TRY(add_key, 0, 0, 0, 0, 0)
   TRY(io_uring_setup, 0, 0)
+  TRY(io_setup, 0, 0)
   TRY(perf_event_open, 0, 0, 0, 0, -1)
   TRY(userfaultfd, 1)
   TRY(bpf, -1, 0, 0)
@@ -111,4 +112,21 @@ test("a debugger can trace its own children", async ({ sandbox }) => {
   const traceMe = "import ctypes; print(ctypes.CDLL(None).ptrace(0, 0, 0, 0))";
 
   expect(await sh(sandbox, `python3 -c '${traceMe}'; true`)).toBe("0");
+});
+
+test("a sandbox takes little of what the whole host shares, whatever the server's own limits", async ({
+  sandbox,
+}) => {
+  const probe = python(`
+import errno, os, resource, socket
+def outcome(action):
+    try: action()
+    except OSError as error: return errno.errorcode[error.errno]
+print(*(resource.getrlimit(kind)[1] <= most for kind, most in [(resource.RLIMIT_NOFILE, 65536), (resource.RLIMIT_NICE, 0)]))
+print(resource.getrlimit(resource.RLIMIT_CORE)[1] in (0, 1))
+print(outcome(lambda: resource.prlimit(1, resource.RLIMIT_NOFILE, (1, 1))), outcome(lambda: socket.socket(socket.AF_ALG, socket.SOCK_SEQPACKET)))
+terminals = []
+print(outcome(lambda: [terminals.append(os.openpty()) for _ in range(100)]), len(terminals))`);
+
+  expect(await sh(sandbox, probe, asRoot)).toBe("True True\nTrue\nEPERM EAFNOSUPPORT\nENOSPC 64");
 });

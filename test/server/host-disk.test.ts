@@ -2,11 +2,11 @@ import { execFileSync } from "node:child_process";
 import { join } from "node:path";
 import { expect } from "vitest";
 import { createOn, endReasonOf, test } from "../support/fixtures.ts";
-import { attempt, failureOf, sh } from "../support/shell.ts";
+import { failureOf, sh } from "../support/shell.ts";
 
 const run = (program, ...args) => execFileSync(program, args, { stdio: "pipe" });
 
-test("a nearly full host disk refuses creates, and ends the sandbox that is filling it", async ({
+test("a nearly full host disk refuses creates, and ends the sandbox that uses the most of it", async ({
   startServer,
 }) => {
   const server = await startServer({ pool: 0 });
@@ -22,8 +22,12 @@ test("a nearly full host disk refuses creates, and ends the sandbox that is fill
     await sh(filler, "dd if=/dev/zero of=first bs=1M count=400 conv=fsync");
     expect((await failureOf(createOn(server))).message).toMatch(/disk has \d+ MiB free/);
 
-    await failureOf(attempt(filler, "dd if=/dev/zero of=second bs=1M; sleep infinity"));
-    expect(await endReasonOf(server, filler.sandboxId)).toBe("host_disk_full");
+    // The neighbour's modest writes are what tips the host over.
+    await sh(filler, "dd if=/dev/zero of=second bs=1M count=330 conv=fsync");
+    for (let step = 0; step < 12 && (await filler.isRunning()); step++) {
+      await sh(neighbour, `dd if=/dev/zero of=${step} bs=1M count=25 conv=fsync; sleep 0.2`);
+    }
+    await expect.poll(() => endReasonOf(server, filler.sandboxId)).toBe("host_disk_full");
     expect(await sh(neighbour, "echo ' and more' >> kept.txt && sync kept.txt && cat kept.txt")).toBe(
       "kept and more",
     );

@@ -1,3 +1,5 @@
+import { renameSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
 import { Sandbox } from "e2b";
 import { expect } from "vitest";
 import { seq } from "../support/data.ts";
@@ -154,4 +156,21 @@ test("a crash amid creates keeps every one that was acknowledged, and collects t
   for (const id of begun.filter((candidate) => !listed.includes(candidate))) {
     await expect.poll(() => tracesOf(server.home.root, id)).toEqual(NO_TRACES);
   }
+});
+
+test("a sandbox that cannot be dialled for a passing reason is not given up for dead", async ({
+  startServer,
+}) => {
+  const server = await startServer();
+  const sandbox = await createOn(server);
+  await server.stop();
+  const socket = join(server.home.lanes, "container", sandbox.sandboxId, "agent.sock");
+  renameSync(socket, `${socket}.aside`);
+  symlinkSync("agent.sock", socket);
+
+  await expect(server.restart()).rejects.toThrow("ELOOP");
+  renameSync(`${socket}.aside`, socket);
+  await server.restart();
+
+  expect(await sh(sandbox, "echo alive")).toBe("alive");
 });

@@ -1,7 +1,7 @@
-import { createHash } from "node:crypto";
 import { pino } from "pino";
 import { expect, test } from "vitest";
 import { Ledger } from "../../src/ledger/ledger.ts";
+import { sha256 } from "../support/data.ts";
 import { addTeam, databasePath, withStore } from "./store.ts";
 
 const log = pino({ enabled: false });
@@ -22,10 +22,8 @@ test("each team's events form one chain, across batches and restarts", async () 
   const rows = await withStore(path, events);
   const heads = { a: "", b: "" };
   expect(rows).toHaveLength(457);
-  for (const { id, team_id: team, sandbox_id: sandbox, type, at, data, hash } of rows) {
-    heads[team] = createHash("sha256")
-      .update(JSON.stringify([heads[team], id, team, sandbox, type, at, data]))
-      .digest("hex");
+  for (const { team_id: team, sandbox_id: sandbox, type, at, data, hash } of rows) {
+    heads[team] = sha256(JSON.stringify([1, heads[team], team, sandbox, type, at, sha256(data)]));
     expect(hash).toBe(heads[team]);
   }
 });

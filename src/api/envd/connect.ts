@@ -2,17 +2,7 @@
 import type { z } from "zod";
 import { GloveboxError } from "../../errors.ts";
 import { ERROR_FORMS, toPublicError, validate } from "../errors.ts";
-import {
-  chunksOf,
-  header,
-  type Json,
-  jsonText,
-  parseJson,
-  readBody,
-  send,
-  sendJson,
-  tooLarge,
-} from "../http.ts";
+import { chunksOf, header, parseJson, readBody, send, sendJson, tooLarge } from "../http.ts";
 import type { Call, Handler } from "./call.ts";
 
 const MAX_MESSAGE_BYTES = 4 * 1024 * 1024;
@@ -41,16 +31,25 @@ export function timeoutMsOf({ request }: Call): number | undefined {
   throw new GloveboxError("invalid_argument", `Connect-Timeout-Ms must be a whole number, not "${text}".`);
 }
 
+/** `handle` may give the reply's JSON text in pieces. */
 export function unary<T>(
   schema: z.ZodType<T>,
-  handle: (message: T, call: Call) => Promise<Json | void> | Json | void,
+  handle: (message: T, call: Call) => Promise<object | void> | AsyncGenerator<string> | object | void,
+  maxBytes = MAX_MESSAGE_BYTES,
 ): Handler {
   return async (call) => {
+    const { request, response, signal } = call;
     requireJson(call, "application/json");
-    const message = validate(schema, parseJson(await readBody(call.request, MAX_MESSAGE_BYTES)));
-    sendJson(call.response, 200, (await handle(message, call)) ?? {});
+    const reply = (await handle(validate(schema, parseJson(await readBody(request, maxBytes))), call)) ?? {};
+    if (!(Symbol.asyncIterator in reply)) return sendJson(response, 200, reply);
+    response.setHeader("content-type", "application/json");
+    for await (const piece of reply as AsyncGenerator<string>) await send(response, piece, signal);
+    response.end();
   };
 }
+
+/** A value, or text that is JSON already. */
+type Json = object | string;
 
 /** The sending half of a streaming call. */
 export interface Replies {
@@ -137,7 +136,7 @@ export function timedOut(timeoutMs: number | undefined): GloveboxError {
 }
 
 function frame(flags: number, message: Json): Buffer {
-  const text = jsonText(message);
+  const text = typeof message === "string" ? message : JSON.stringify(message);
   const size = Buffer.byteLength(text);
   const bytes = Buffer.allocUnsafe(ENVELOPE_BYTES + size);
   bytes.writeUInt8(flags, 0);

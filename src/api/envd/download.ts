@@ -5,6 +5,8 @@ import { GloveboxError } from "../../errors.ts";
 import { header, send, sendJson } from "../http.ts";
 import { type Call, pathOrWorkdir } from "./call.ts";
 
+const PAGE_BYTES = 4096;
+
 /** A browser that follows a signed link must not run what a sandbox wrote, on this server's origin. */
 const INERT = {
   "content-type": "application/octet-stream",
@@ -21,8 +23,8 @@ export async function download(call: Call): Promise<void> {
   if (response.headersSent) return;
 
   const { size, chunks } = await guest.files.read(call, path, range?.start, range?.length);
-  // Files in /proc claim to be empty, so those are sent until they end.
-  let left = range?.length ?? (size || Infinity);
+  // Files in /proc claim to be empty and those in /sys to fill a page, so such sizes are not promised.
+  let left = range?.length ?? (size === 0 || size === PAGE_BYTES ? Infinity : size);
   const name = encodeURIComponent(posix.basename(path)).replace(
     /['()*]/g,
     (mark) => `%${mark.charCodeAt(0).toString(16)}`,

@@ -16,6 +16,7 @@ import { Signatures } from "./signatures.ts";
 import { compose, upload } from "./upload.ts";
 
 export const ENVD_PORT = 49983;
+const MAX_TRANSFER_STALL_MS = 10 * 60_000;
 
 export interface Target {
   /** Absent for a signed link. */
@@ -91,6 +92,8 @@ export function createEnvd(services: Services): Envd {
     if (!handler) throw new GloveboxError("not_found", `A sandbox has no route ${request.method} ${path}.`);
     // A signature covers the query's user and no other.
     const user = (path === "/files" ? query.get("username") : basicUser(request)) || sandbox.defaults.user;
+    // A stalled transfer would hold one of the sandbox's slots for ever.
+    if (path === "/files") request.socket.setTimeout(MAX_TRANSFER_STALL_MS);
     const guest = sandboxes.guest(sandbox);
     await handler({ request, response, query, services, sandbox, guest, user, signal: clientGone(response) });
   }

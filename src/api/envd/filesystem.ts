@@ -1,13 +1,11 @@
 /** E2B's filesystem service: everything about files but their contents. */
 import { z } from "zod";
-import { GloveboxError } from "../../errors.ts";
+
 import type { Change } from "../../guest/files.ts";
 import { type Call, type Handler, pathOrWorkdir } from "./call.ts";
 import { serverStream, unary } from "./connect.ts";
 import { changeInfo, entryInfo } from "./entries.ts";
 import { PolledWatchers } from "./polled-watchers.ts";
-
-const MAX_LISTING_BYTES = 32 * 1024 * 1024;
 
 const AtPath = z.object({ path: z.string().max(4096).default("") });
 /** For calls that destroy. An empty path is nearly always an unset variable, and would mean the working folder. */
@@ -27,22 +25,16 @@ function watch(
   return call.guest.files.watch({ user: call.user, signal }, pathOrWorkdir(call, message.path), options);
 }
 
-/** The reply is one message, so it is gathered here, as text, up to a limit. */
-async function list(path: string, depth: number, call: Call): Promise<string> {
-  const entries: string[] = [];
-  let size = 0;
+/** Nothing is sent before the first batch, so a wrong path still gets its error. */
+async function* list(path: string, depth: number, call: Call): AsyncGenerator<string> {
+  const OPENING = '{"entries":[';
+  let before = OPENING;
   for await (const batch of call.guest.files.list(call, path, depth)) {
-    const text = JSON.stringify(batch.map(entryInfo)).slice(1, -1);
-    size += text.length + 1;
-    if (size > MAX_LISTING_BYTES) {
-      throw new GloveboxError(
-        "too_large",
-        `The listing of "${path}" is over 32 MiB, about 100,000 entries. List a subdirectory, or use a smaller depth.`,
-      );
-    }
-    if (text) entries.push(text);
+    if (batch.length === 0) continue;
+    yield before + JSON.stringify(batch.map(entryInfo)).slice(1, -1);
+    before = ",";
   }
-  return `{"entries":[${entries.join(",")}]}`;
+  yield before === OPENING ? `${OPENING}]}` : "]}";
 }
 
 export function createFilesystemService(): Record<string, Handler> {

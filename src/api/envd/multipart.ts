@@ -1,6 +1,6 @@
 /** Reads the files of a multipart upload one at a time, holding none of them. */
 import { on } from "node:events";
-import type { Readable } from "node:stream";
+import { type Readable, Transform } from "node:stream";
 import { Busboy } from "@fastify/busboy";
 import { GloveboxError, messageOf } from "../../errors.ts";
 
@@ -41,10 +41,25 @@ export async function* fileParts(body: Readable, contentType: string): AsyncGene
   const parts = on(parser, "file", { close: ["finish"] }) as AsyncIterable<
     [string, Readable, string | undefined]
   >;
-  body.pipe(parser);
+  // A small part never fills its stream, so the parser alone would take in the whole body at once.
+  let waitingParts = 0;
+  let letThrough: (() => void) | undefined;
+  const gate = new Transform({
+    transform(chunk: Buffer, _encoding, done) {
+      if (waitingParts === 0) done(null, chunk);
+      else letThrough = () => done(null, chunk);
+    },
+  });
+  parser.on("file", () => waitingParts++);
+  body.pipe(gate).pipe(parser);
   try {
     for await (const [name, data, filename] of parts) {
       current = data;
+      if (--waitingParts === 0) {
+        const resume = letThrough;
+        letThrough = undefined;
+        resume?.();
+      }
       // Browsers and the SDKs escape these three, and nothing else.
       const path = filename?.replace(/%22|%0D|%0A/g, decodeURIComponent);
       if (name === "file") yield { path, data: checked(data) };
@@ -53,7 +68,7 @@ export async function* fileParts(body: Readable, contentType: string): AsyncGene
   } catch (error) {
     throw malformed(error);
   } finally {
-    body.unpipe(parser);
+    body.unpipe(gate);
   }
 }
 

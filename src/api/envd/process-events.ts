@@ -4,6 +4,7 @@ import type { Exit, Following, OutputSource } from "../../guest/following.ts";
 import { header } from "../http.ts";
 import type { Call } from "./call.ts";
 import type { Replies } from "./connect.ts";
+import { UnreadOutput } from "./unread-output.ts";
 
 const { SIGKILL } = constants.signals;
 
@@ -49,20 +50,29 @@ export async function sendEvents(
 
   await replies.send({ event: { start: { pid: following.pid } } });
   replies.keepAliveWith({ event: { keepalive: {} } });
-  for await (const event of following.events) {
-    if (event.type === "output") {
-      await sendData(event.source, event.bytes, event.offset);
-    } else if (event.type === "gap") {
-      await notify(`${event.droppedBytes} bytes of output were dropped, because they were not read in time.`);
-    } else {
-      if (event.timedOut) onTimeout?.();
-      const cause = event.outOfMemory ? outOfMemory(call) : undefined;
-      // Any other failure may be unrelated, so its output is left as it is.
-      if (cause && (event.signal === SIGKILL || event.code === 128 + SIGKILL)) await notify(cause);
-      await replies.send({
-        event: { end: { ...endOf(event, cause), signal: raw ? event.signal : undefined } },
-      });
+  const unread = new UnreadOutput(call.request.socket);
+  try {
+    for await (const event of following.events) {
+      if (event.type === "output") {
+        unread.sent(event.offset);
+        await sendData(event.source, event.bytes, event.offset);
+      } else if (event.type === "gap") {
+        await notify(
+          `${event.droppedBytes} bytes of output were dropped, because they were not read in time.`,
+        );
+      } else {
+        if (event.timedOut) onTimeout?.();
+        const cause = event.outOfMemory ? outOfMemory(call) : undefined;
+        // Any other failure may be unrelated, so its output is left as it is.
+        if (cause && (event.signal === SIGKILL || event.code === 128 + SIGKILL)) await notify(cause);
+        await replies.send({
+          event: { end: { ...endOf(event, cause), signal: raw ? event.signal : undefined } },
+        });
+      }
     }
+  } finally {
+    const offset = unread.finish();
+    if (offset !== undefined) call.guest.commands.resumeNextFrom(following.pid, offset);
   }
 }
 

@@ -3,6 +3,7 @@ import { constants } from "node:os";
 import { z } from "zod";
 import { GloveboxError } from "../../errors.ts";
 import type { Command } from "../../guest/commands.ts";
+import { recordable } from "../../ledger/redact.ts";
 import { environmentOf } from "../../sandboxes/sandbox.ts";
 import { validate } from "../errors.ts";
 import { header, parseJson } from "../http.ts";
@@ -16,7 +17,8 @@ import { isRaw, sendEvents } from "./process-events.ts";
  * first process, and programs rely on the server that `npm run dev` started staying up.
  */
 const SDK_DEFAULT_TIMEOUT_MS = 60_000;
-const MAX_RECORDED_COMMAND_LENGTH = 4096;
+/** 16 MiB of input, as base64. The SDKs do not split what they are given. */
+const MAX_INPUT_MESSAGE_BYTES = 22 * 1024 * 1024;
 
 const Config = z.object({
   cmd: z.string().min(1),
@@ -96,8 +98,7 @@ export const PROCESS_SERVICE: Record<string, Handler> = {
     const { guest, sandbox, services, signal } = call;
     const command = toCommand(message, call);
     const following = await guest.commands.start(command, { wholeCharacters: !isRaw(call), signal });
-    const argv = command.argv.join("\0").slice(0, MAX_RECORDED_COMMAND_LENGTH).split("\0");
-    const data = { pid: following.pid, user: command.user, argv };
+    const data = { pid: following.pid, user: command.user, argv: recordable(command.argv) };
     services.ledger.note({ teamId: sandbox.teamId, sandboxId: sandbox.id, type: "command.started", data });
     await sendEvents(following, call, replies, () => {
       throw timedOut(command.timeout?.ms);
@@ -120,8 +121,10 @@ export const PROCESS_SERVICE: Record<string, Handler> = {
     if (pty) await call.guest.commands.resize(await pidOf(process, call), pty.size, call.signal);
   }),
 
-  SendInput: unary(Selected.extend({ input: Input }), async ({ process, input }, call) =>
-    sendInput(await pidOf(process, call), input, call),
+  SendInput: unary(
+    Selected.extend({ input: Input }),
+    async ({ process, input }, call) => sendInput(await pidOf(process, call), input, call),
+    MAX_INPUT_MESSAGE_BYTES,
   ),
 
   StreamInput: clientStream(StreamedInput, async (messages, call) => {

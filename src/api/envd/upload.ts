@@ -74,6 +74,7 @@ export async function upload(call: Call): Promise<void> {
       ? invalid("The body is not whole, valid gzip.")
       : error;
   }
+  if (results.size === 0) throw invalid('The upload has no file. Send each in a part named "file".');
   sendJson(response, 200, [...results.values()]);
 }
 

@@ -20,7 +20,8 @@ const MAX_BODY_BYTES = 1024 * 1024;
 const UNSUPPORTED: Record<string, string[]> = {
   "pausing, forks or snapshots": ["/sandboxes/:id/:action{(?:pause|resume|fork|snapshots)}", "/snapshots"],
   "network rules": ["/sandboxes/:id/network"],
-  "building templates": ["/templates/*", "/v2/templates/*", "/v3/templates/*"],
+  "this route of E2B's": ["/sandboxes/metrics", "/sandboxes/:id/:action{(?:logs|refreshes)}", "/teams/*"],
+  "building or managing templates": ["/templates/*", "/v2/templates/*", "/v3/templates/*"],
   volumes: ["/volumes/*"],
   secrets: ["/secrets/*"],
 };
@@ -50,6 +51,11 @@ export function createRestApp(services: Services): App {
 
   // Whatever is added below this line needs a key.
   app.use(authenticate(services), readJson);
+  for (const [feature, paths] of Object.entries(UNSUPPORTED)) {
+    app.on(["GET", "POST", "PUT", "PATCH", "DELETE"], paths, () => {
+      throw new GloveboxError("unsupported", `Glovebox does not support ${feature}.`);
+    });
+  }
   for (const add of [
     addCreateRoutes,
     addListRoutes,
@@ -59,11 +65,6 @@ export function createRestApp(services: Services): App {
     addControlRoutes,
   ]) {
     add(app, services);
-  }
-  for (const [feature, paths] of Object.entries(UNSUPPORTED)) {
-    app.on(["GET", "POST", "PUT", "PATCH", "DELETE"], paths, () => {
-      throw new GloveboxError("unsupported", `Glovebox does not support ${feature}.`);
-    });
   }
   app.notFound(({ req }) => {
     throw new GloveboxError(

@@ -1,4 +1,5 @@
 /** Creating a sandbox. */
+import { createHash } from "node:crypto";
 import { createRoute, z } from "@hono/zod-openapi";
 import { GloveboxError } from "../../errors.ts";
 import type { CreateRequest } from "../../sandboxes/sandboxes.ts";
@@ -27,11 +28,15 @@ export function addCreateRoutes(app: App, services: Services): void {
       responses: { 201: json(ConnectedSandbox, "The sandbox, ready for commands."), ...FAILURE },
     });
     app.openapi(route, async (context) => {
-      const request = toCreateRequest(context.req.valid("json"));
+      const fields = context.req.valid("json");
+      const request = toCreateRequest(fields);
       const key = context.req.header("idempotency-key");
       if (key && key.length > 255) throw invalid("An Idempotency-Key has 255 characters at most.");
       const sandbox = await (key
-        ? services.sandboxes.createOnce(context.get("teamId"), request, key)
+        ? services.sandboxes.createOnce(context.get("teamId"), request, {
+            key,
+            requestSha256: fingerprint(fields),
+          })
         : services.sandboxes.create(context.get("teamId"), request, clientGone(context.env.outgoing)));
       return context.json(connected(sandbox, services.domain), 201);
     });
@@ -50,6 +55,7 @@ function toCreateRequest(fields: Fields): CreateRequest {
     network: {
       allowInternetAccess: fields.allow_internet_access ?? undefined,
       denyOut: fields.network?.denyOut ?? undefined,
+      allowPublicTraffic: fields.network?.allowPublicTraffic ?? undefined,
     },
   };
 }
@@ -73,6 +79,15 @@ function withMetadataOptions(fields: Fields): Fields {
     Object.assign(merged, { [name]: value });
   }
   return merged;
+}
+
+/** Of what was sent, so that it holds across upgrades, and whatever the order of the keys. */
+function fingerprint(fields: Fields): string {
+  const sorted = (_key: string, value: unknown): unknown =>
+    value && typeof value === "object"
+      ? Object.fromEntries(Object.entries(value).toSorted(([a], [b]) => (a < b ? -1 : 1)))
+      : value;
+  return createHash("sha256").update(JSON.stringify(fields, sorted)).digest("hex");
 }
 
 function invalid(message: string): GloveboxError {

@@ -24,7 +24,7 @@ const events = createRoute({
   security: API_KEY,
   request: {
     params: BY_ID,
-    query: z.object({ limit: pageSize(1000), nextToken: z.coerce.number().int().default(0) }),
+    query: z.object({ limit: pageSize(1000), nextToken: z.coerce.number().int().min(0).default(0) }),
   },
   responses: {
     200: json(z.array(SandboxEvent), "Oldest first. X-Next-Token leads to the next page."),
@@ -49,7 +49,7 @@ export function addHistoryRoutes(app: App, { sandboxes, ledger }: Services): voi
     const { limit, nextToken } = context.req.valid("query");
     const found = await ledger.ofSandbox(sandbox.id, nextToken, limit + 1);
     const page = found.slice(0, limit);
-    if (found.length > limit) context.header("X-Next-Token", String(page.at(-1)!.id));
+    if (found.length > limit) context.header("X-Next-Token", String(nextToken + limit));
     return context.json(
       page.map(({ type, at, data }) => ({ type, at: new Date(at).toISOString(), data })),
       200,

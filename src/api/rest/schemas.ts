@@ -97,7 +97,7 @@ export const ListedSandbox = z
 export const SandboxDetail = ListedSandbox.extend({
   ...Access,
   allowInternetAccess: z.boolean().optional(),
-  network: z.object({ denyOut: z.array(z.string()) }).optional(),
+  network: z.object({ denyOut: z.array(z.string()).optional(), allowPublicTraffic: z.boolean().optional() }),
   lifecycle: z.object({ onTimeout: z.literal("kill"), autoResume: z.boolean() }),
 }).openapi("SandboxDetail");
 

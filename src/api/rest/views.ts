@@ -41,12 +41,12 @@ export function listed(sandbox: Sandbox): z.infer<typeof ListedSandbox> {
 }
 
 export function detail(sandbox: Sandbox, domain: string): z.infer<typeof SandboxDetail> {
-  const { allowInternetAccess, denyOut } = sandbox.network;
+  const { allowInternetAccess, ...network } = sandbox.network;
   return {
     ...listed(sandbox),
     ...connected(sandbox, domain),
     allowInternetAccess,
-    network: denyOut && { denyOut },
+    network,
     lifecycle: { onTimeout: "kill", autoResume: false },
   };
 }

@@ -167,7 +167,10 @@ export class LocalHost implements Host {
         () => true,
         () => false,
       );
-      if (!isResized || !instance.guest.isConnected) return void (await this.#discard(instance));
+      if (!isResized || !instance.guest.isConnected) {
+        await this.#discard(instance);
+        return undefined;
+      }
     }
     instance.resources = resources;
     return instance;

@@ -17,7 +17,9 @@ export class UnreadOutput {
   #older: Checkpoint | undefined;
   #newer: Checkpoint | undefined;
   /** A reset that follows the client's goodbye shows only when we write. */
-  readonly #probe = (): void => void (this.#socket.writable && this.#socket.write(""));
+  readonly #probe = (): void => {
+    if (this.#socket.writable) this.#socket.write("");
+  };
 
   constructor(socket: Socket) {
     this.#socket = socket.prependOnceListener("end", this.#probe);

@@ -10,6 +10,9 @@ import { cgroupOf, V2_CONTROLLERS } from "./hierarchies.ts";
 
 /** Where the processes go that were in a folder before we took it over. */
 const LEAF = "glovebox-host";
+const MAX_MOVE_ROUNDS = 20;
+/** An agent is a PID 1 and so ignores SIGTERM, which would hold up the host's shutdown for 90 seconds. */
+const SCOPE_PROPERTIES = ["Delegate=yes", "TasksMax=infinity", "KillSignal=SIGKILL"];
 
 export interface Delegation {
   folder: string;
@@ -22,10 +25,11 @@ export async function delegate(name: string, earlierFolder: string | undefined):
     const own = cgroupOf(process.pid).memory;
     const folder = earlierFolder ?? (basename(own) === LEAF ? dirname(own) : own);
     enableControllers(folder);
+    showMemoryLimitInLeaf(folder);
     return { folder };
   }
   // A scope of their own also lets sandboxes outlive the server's service or login session.
-  const properties = ["--property=Delegate=yes", "--property=TasksMax=infinity"];
+  const properties = SCOPE_PROPERTIES.map((property) => `--property=${property}`);
   const inNewScope = ["--scope", "--quiet", "--collect", `--unit=${name}-${Date.now()}`, ...properties];
   const anchor = earlierFolder
     ? await startAnchor("cat", [])
@@ -61,6 +65,12 @@ function moveToLeaf(folder: string, pids: string[]): void {
   }
 }
 
+/** Programs size themselves by their own cgroup's limit, as the next server does, and not by its parent's. */
+function showMemoryLimitInLeaf(folder: string): void {
+  const copy = join(folder, LEAF, "memory.max");
+  if (existsSync(copy)) writeFileSync(copy, readFileSync(join(folder, "memory.max")));
+}
+
 export const ENABLE_CONTROLLERS = V2_CONTROLLERS.map((controller) => `+${controller}`).join(" ");
 
 export function enableControllers(folder: string): void {
@@ -72,8 +82,19 @@ export function enableControllers(folder: string): void {
       "Enable them in its parent's cgroup.subtree_control, and remove any cgroup_disable= from the kernel's command line.",
     );
   }
-  // Only the host's root cgroup, which has no type, may hold processes beside limited children.
-  const residents = readFileSync(join(folder, "cgroup.procs"), "utf8").match(/^[1-9]\d*/gm);
-  if (residents && existsSync(join(folder, "cgroup.type"))) moveToLeaf(folder, residents);
-  writeFileSync(join(folder, "cgroup.subtree_control"), ENABLE_CONTROLLERS);
+  // A process that forks while it is being moved leaves its child behind, for the next round.
+  for (let round = 0; round < MAX_MOVE_ROUNDS; round++) {
+    try {
+      writeFileSync(join(folder, "cgroup.subtree_control"), ENABLE_CONTROLLERS);
+      return;
+    } catch (error) {
+      if (!hasCode(error, "EBUSY")) throw error;
+    }
+    // A process outside our PID namespace is listed as 0.
+    moveToLeaf(folder, readFileSync(join(folder, "cgroup.procs"), "utf8").match(/^[1-9]\d*/gm) ?? []);
+  }
+  throw new MissingRequirement(
+    `The cgroup ${folder} holds processes that cannot be moved out of it, so limits cannot be enforced.`,
+    "Start the server in a cgroup that has no process from outside its PID namespace.",
+  );
 }

@@ -46,6 +46,7 @@ export class SandboxGroup {
   }
 
   creationSteps({ cores, memoryMiB, processes }: GroupLimits): Step[] {
+    this.#tree.checkPresent();
     const parent = this.#parent;
     const preparation: Write =
       this.#tree.dialect.version === 2

@@ -10,7 +10,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { dirname, join } from "node:path";
-import { hasCode } from "../../errors.ts";
+import { GloveboxError, hasCode } from "../../errors.ts";
 import { parseCoreList } from "../cores.ts";
 import { MIB, MissingRequirement } from "../lane.ts";
 import { delegate, type Delegation, enableControllers } from "./delegation.ts";
@@ -25,6 +25,8 @@ export interface CgroupTree {
   memoryNodes: string;
   /** The ids of the sandboxes that have a cgroup. */
   list(): string[];
+  /** Throws if something else has removed the tree. */
+  checkPresent(): void;
   /** Removes the tree, unless sandboxes are in it. */
   close(): void;
 }
@@ -95,19 +97,28 @@ function makeTree(
   );
   set(folders.pids, "pids.max", Math.floor(hostPids * PID_SHARE));
 
+  // systemd removes the tree when it stops the scope, as it does at shutdown.
+  const remaining = (): string[] => distinct(folders).filter((folder) => existsSync(folder));
   const children = (folder: string): string[] =>
     readdirSync(folder, { withFileTypes: true }).flatMap((entry) =>
       entry.isDirectory() ? [entry.name] : [],
     );
-  const list = (): string[] => [...new Set(distinct(folders).flatMap(children))];
+  const list = (): string[] => [...new Set(remaining().flatMap(children))];
   return {
     dialect,
     folders,
     cores: parseCoreList(read(folders.cpuset, dialect.effectiveCoresFile)),
     memoryNodes: read(folders.cpuset, "cpuset.mems"),
     list,
+    checkPresent() {
+      if (remaining().length === distinct(folders).length) return;
+      throw new GloveboxError(
+        "lane_unavailable",
+        `The cgroup for sandboxes (${folders.memory}) was removed, so limits cannot be enforced. Restart the server.`,
+      );
+    },
     close() {
-      if (list().length === 0) for (const folder of distinct(folders)) rmdirSync(folder);
+      if (list().length === 0) for (const folder of remaining()) rmdirSync(folder);
       releaseAnchor();
     },
   };

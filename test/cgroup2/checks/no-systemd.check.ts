@@ -1,4 +1,5 @@
-import { existsSync } from "node:fs";
+import { spawn } from "node:child_process";
+import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { readConnection } from "../../../src/connection.ts";
@@ -17,6 +18,8 @@ import {
 } from "./guest.ts";
 
 const UNIT = "privileged-container.service";
+/** Another file's server could take the default port during a restart. */
+const FLAGS = ["--pool=0", "--port=4282"];
 
 /** Resolves with a way to run programs in it, as `docker exec` would. */
 async function startContainer() {
@@ -45,14 +48,14 @@ test("in a privileged container, sandboxes are limited, outlive kill -9 and leav
   const inContainer = await startContainer();
   const glovebox = (...args: string[]) => inContainer("env", `GLOVEBOX_HOME=${home.root}`, GLOVEBOX, ...args);
 
-  await glovebox("start", "--pool=0");
+  await glovebox("start", ...FLAGS);
   const sandbox = await createSmallSandbox(home);
   const sleeper = await sh(sandbox, "sleep 6000 & echo $!");
   const group = serverGroupOf(sandbox.sandboxId);
   expect(cgroupFolderOf(sandbox)).toContain(`/${UNIT}/container/${group}/`);
 
   await inContainer("kill", "-KILL", String(readConnection(home, 0)!.pid));
-  await glovebox("start", "--pool=0");
+  await glovebox("start", ...FLAGS);
 
   expectSmallLimits(sandbox);
   await expectSmallLimitsToBite(sandbox);
@@ -64,4 +67,16 @@ test("in a privileged container, sandboxes are limited, outlive kill -9 and leav
 
   await glovebox("stop", "--kill");
   expect(cgroupsNamed(group)).toEqual([]);
+});
+
+test("a container whose cgroup holds a process from outside it is refused, with the reason", async () => {
+  const inContainer = await startContainer();
+  const outsider = spawn("sleep", ["6000"]);
+  writeFileSync(join(cgroupsNamed(UNIT)[0]!, "container/cgroup.procs"), String(outsider.pid));
+
+  await expect(
+    inContainer("env", `GLOVEBOX_HOME=${makeHome().root}`, GLOVEBOX, "doctor"),
+  ).rejects.toMatchObject({
+    stdout: expect.stringMatching(/container: unavailable.*cannot be moved.*PID namespace/s),
+  });
 });

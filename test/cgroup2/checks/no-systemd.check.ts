@@ -15,6 +15,7 @@ import {
   expectSmallLimits,
   expectSmallLimitsToBite,
   output,
+  unitProperty,
 } from "./guest.ts";
 
 const UNIT = "privileged-container.service";
@@ -26,9 +27,10 @@ async function startContainer() {
   const settings = [`--unit=${UNIT}`, "--property=Delegate=yes", "--property=DelegateSubgroup=outside"];
   const init = ["unshare", "--pid", "--fork", "--mount-proc", "sh"];
   const script = join(import.meta.dirname, "privileged-container.sh");
-  await output("systemd-run", ...settings, "--property=KillSignal=SIGKILL", ...init, script);
+  await output("systemd-run", "--collect", ...settings, "--property=KillSignal=SIGKILL", ...init, script);
   onTestFinished(async () => {
     await output("systemctl", "stop", UNIT);
+    await expect.poll(() => unitProperty(UNIT, "LoadState")).toBe("not-found");
   });
   const pid = await until("the container to start", () =>
     processesIn(UNIT).find(

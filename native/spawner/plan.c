@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -40,6 +41,17 @@ static void step_run(char **args) {
   if (status != 0) _exit(1);
 }
 
+static void step_limit(char **args) {
+  static const char *const names[RLIMIT_NLIMITS] = {
+      [RLIMIT_NOFILE] = "nofile", [RLIMIT_CORE] = "core", [RLIMIT_RTPRIO] = "rtprio", [RLIMIT_NICE] = "nice"};
+  int resource = 0;
+  while (resource < RLIMIT_NLIMITS && !(names[resource] && strcmp(names[resource], args[0]) == 0)) resource++;
+  struct rlimit limit;
+  must(getrlimit(resource, &limit), "read");
+  rlim_t value = number(args[1]) < limit.rlim_max ? number(args[1]) : limit.rlim_max;
+  must(setrlimit(resource, &(struct rlimit){value, value}), "set");
+}
+
 static const struct step {
   const char *name;
   size_t min_arguments;
@@ -59,6 +71,9 @@ static const struct step {
     {"bind-idmapped", 3, step_bind_idmapped},
     {"make-read-only", 1, step_make_read_only},
     {"user-namespace", 3, step_user_namespace},
+    {"remove-cgroup", 1, step_remove_cgroup},
+    {"remove", 1, step_remove},
+    {"limit", 2, step_limit},
     {"run", 1, step_run},
     {"exec", 1, step_exec},
 };

@@ -4,7 +4,7 @@
  */
 import { randomInt } from "node:crypto";
 import { existsSync, mkdirSync, readdirSync, readlinkSync, rmSync } from "node:fs";
-import { rm, symlink } from "node:fs/promises";
+import { symlink } from "node:fs/promises";
 import { join } from "node:path";
 import { GloveboxError, hasCode } from "../errors.ts";
 
@@ -53,8 +53,9 @@ export class IdRanges {
     );
   }
 
-  async release(folder: string): Promise<void> {
+  /** Gives the link to remove, if there is one, once no process has these ids. */
+  release(folder: string): string[] {
     const firstId = this.#firstIdByFolder.get(folder);
-    if (this.#firstIdByFolder.delete(folder)) await rm(join(this.#claims, String(firstId)), { force: true });
+    return this.#firstIdByFolder.delete(folder) ? [join(this.#claims, String(firstId))] : [];
   }
 }

@@ -23,6 +23,12 @@ export type Step =
   | [step: "make-read-only", target: string]
   /** Makes a user namespace that `firstId` owns, and pins it at `path`. */
   | [step: "user-namespace", path: string, firstId: number, idCount: number]
+  /** Sets both the soft and the hard limit, to `value` or to the hard limit if that is lower. */
+  | [step: "limit", resource: "nofile" | "core" | "rtprio" | "nice", value: number]
+  /** Kills its processes until it is empty. It must have no children. */
+  | [step: "remove-cgroup", folder: string]
+  /** A file, a link, or a folder with all that is in it. */
+  | [step: "remove", path: string]
   /** Runs a program, and goes on if it succeeds. */
   | [step: "run", program: string, ...args: string[]]
   | [step: "exec", program: string, ...args: string[]];

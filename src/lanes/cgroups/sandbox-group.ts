@@ -4,9 +4,9 @@
  * so no workload can starve the agent or get it killed.
  */
 import { readFileSync } from "node:fs";
-import { readFile, rmdir, writeFile } from "node:fs/promises";
+import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
+
 import { GloveboxError, hasCode } from "../../errors.ts";
 import { parseCoreList } from "../cores.ts";
 import { type MemoryUse, MIB } from "../lane.ts";
@@ -17,8 +17,7 @@ import { type Controller, distinct, type Folders, foldersFrom } from "./hierarch
 import type { CgroupTree } from "./tree.ts";
 
 const AGENT_MEMORY_MIB = 128;
-const AGENT_PROCESSES = 128;
-const MAX_EXIT_WAIT_MS = 60_000;
+const AGENT_PROCESSES = 256;
 
 export interface GroupLimits {
   cores: number[];
@@ -90,7 +89,8 @@ export class SandboxGroup {
 
   async setMemory(memoryMiB: number): Promise<void> {
     const limitPath = join(this.#workFolder("memory"), this.#tree.dialect.memoryLimitFile);
-    if (memoryMiB * MIB >= Number(await readFile(limitPath, "utf8"))) {
+    const currentMiB = Number(await readFile(limitPath, "utf8")) / MIB;
+    if (memoryMiB >= currentMiB) {
       return writeAll(this.#memoryWrites(memoryMiB).toReversed());
     }
     // v1 refuses a limit below what is in use. v2 would kill to reach it.
@@ -100,7 +100,8 @@ export class SandboxGroup {
       `The sandbox is using ${Math.ceil(usedBytes / MIB)} MiB, too much to shrink to ${memoryMiB} MiB. Free some memory first.`,
     );
     if (usedBytes >= memoryMiB * MIB) throw refusal;
-    await writeAll(this.#memoryWrites(memoryMiB)).catch((error: unknown) => {
+    await writeAll(this.#memoryWrites(memoryMiB)).catch(async (error: unknown) => {
+      await writeAll(this.#memoryWrites(currentMiB).toReversed());
       throw hasCode(error, "EBUSY") ? refusal : error;
     });
   }
@@ -122,34 +123,20 @@ export class SandboxGroup {
     if (this.#tree.dialect.version === 2) {
       return writeFile(join(this.#parent.pids, "cgroup.kill"), "1").catch(ignoreIfGone);
     }
-    // The agent goes first: the kernel then kills the rest of its namespace, however fast that forks.
-    for (const leaf of ["agent", "work"]) {
-      const pids = await readIfPresent(join(this.#parent.pids, leaf, "cgroup.procs"));
-      for (const pid of pids.match(/^[1-9]\d*/gm) ?? []) {
-        try {
-          process.kill(Number(pid), "SIGKILL");
-        } catch (error) {
-          if (!hasCode(error, "ESRCH")) throw error;
-        }
+    // When the agent dies the kernel kills the rest of its namespace, however fast that forks.
+    const agents = await readIfPresent(join(this.#parent.pids, "agent", "cgroup.procs"));
+    for (const pid of agents.match(/^[1-9]\d*/gm) ?? []) {
+      try {
+        process.kill(Number(pid), "SIGKILL");
+      } catch (error) {
+        if (!hasCode(error, "ESRCH")) throw error;
       }
     }
   }
 
-  /** Kills until the cgroups are empty, and removes them. */
-  async remove(): Promise<void> {
-    const giveUpAt = Date.now() + MAX_EXIT_WAIT_MS;
-    for (const folder of [...this.#leaves(), ...distinct(this.#parent)]) {
-      for (let waitMs = 2; ; waitMs = Math.min(2 * waitMs, 200)) {
-        try {
-          await rmdir(folder).catch(ignoreIfGone);
-          break;
-        } catch (error) {
-          if (!hasCode(error, "EBUSY") || Date.now() > giveUpAt) throw error;
-        }
-        await this.kill();
-        await sleep(waitMs);
-      }
-    }
+  /** The agent's cgroup comes first, since its death takes the rest of the sandbox along. */
+  removalSteps(): Step[] {
+    return [...this.#leaves(), ...distinct(this.#parent)].map((folder) => ["remove-cgroup", folder]);
   }
 
   #workFolder(controller: Controller): string {

@@ -8,7 +8,6 @@ import { openCgroupTree } from "../cgroups/tree.ts";
 import { Cores } from "../cores.ts";
 import { IdRanges } from "../id-ranges.ts";
 import { type Lane, type LaneLimits, MissingRequirement } from "../lane.ts";
-import { sandboxRlimits } from "../oci/rlimits.ts";
 import { Spawner } from "../spawner.ts";
 import { openDisks } from "./disk.ts";
 import { ContainerMachine, type Shared } from "./machine.ts";
@@ -86,8 +85,7 @@ async function openLane(spawner: Spawner, options: ContainerLaneOptions): Promis
   const idRanges = new IdRanges(join(dirname(STAGE), "ids"));
   const cgroups = await openCgroupTree(stateFolder, options.memoryMiB);
   const cores = new Cores(cgroups.cores);
-  const shared: Shared = { sandboxesFolder, runtimeStateFolder, cgroups, cores, idRanges };
-  const rlimits = sandboxRlimits();
+  const shared: Shared = { sandboxesFolder, runtimeStateFolder, spawner, cgroups, cores, idRanges };
   const limits = limitsFor(cgroups.cores.length, options.memoryMiB);
 
   return {
@@ -107,7 +105,6 @@ async function openLane(spawner: Spawner, options: ContainerLaneOptions): Promis
           group,
           limits: { cores: chosenCores, memoryMiB, processes: limits.processes },
           sharedMemoryMiB: limits.sharedMemoryMiB,
-          rlimits,
           diskSteps: disks.creationSteps(join(folder, DISK_NAME), diskMiB),
           layerFolders,
           agentProgram: join(options.programsFolder, "agent"),

@@ -1,7 +1,7 @@
 /** One container, seen from the host: a folder, a cgroup and a range of ids, all found by its id. */
 import { once } from "node:events";
 import { closeSync, constants, openSync } from "node:fs";
-import { rm, stat } from "node:fs/promises";
+import { stat } from "node:fs/promises";
 import { connect } from "node:net";
 import { join } from "node:path";
 import type { Duplex } from "node:stream";
@@ -11,12 +11,15 @@ import type { CgroupTree } from "../cgroups/tree.ts";
 import type { Cores } from "../cores.ts";
 import type { IdRanges } from "../id-ranges.ts";
 import type { Compute, Machine, MemoryUse } from "../lane.ts";
+import type { Spawner } from "../spawner.ts";
+import type { Step } from "../steps.ts";
 import { DISK_NAME, SOCKET_NAME } from "./plan.ts";
 
 /** What all of a lane's containers draw on. */
 export interface Shared {
   sandboxesFolder: string;
   runtimeStateFolder: string;
+  spawner: Spawner;
   cgroups: CgroupTree;
   cores: Cores;
   idRanges: IdRanges;
@@ -76,11 +79,9 @@ export class ContainerMachine implements Machine {
 
   /** The mounts and the loop device go with the last process. The folder goes last, since recovery looks for it. */
   async destroy(): Promise<void> {
-    const { cores, idRanges, runtimeStateFolder } = this.#shared;
-    await this.group.remove();
+    const { spawner, cores, idRanges, runtimeStateFolder } = this.#shared;
+    const paths = [...idRanges.release(this.folder), join(runtimeStateFolder, this.id), this.folder];
     cores.assign(this.id, []);
-    await idRanges.release(this.folder);
-    await rm(join(runtimeStateFolder, this.id), { recursive: true, force: true });
-    await rm(this.folder, { recursive: true, force: true });
+    await spawner.run([...this.group.removalSteps(), ...paths.map((path): Step => ["remove", path])]);
   }
 }

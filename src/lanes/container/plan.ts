@@ -3,7 +3,6 @@ import { join } from "node:path";
 import type { GroupLimits, SandboxGroup } from "../cgroups/sandbox-group.ts";
 import { IDS_PER_SANDBOX } from "../id-ranges.ts";
 import { ociConfig } from "../oci/config.ts";
-import type { Rlimits } from "../oci/rlimits.ts";
 import type { Step } from "../steps.ts";
 import { MOUNT_OPTIONS } from "./disk.ts";
 import type { Runtime } from "./runtime.ts";
@@ -17,6 +16,15 @@ const LISTENER_FD = 3;
 const USER_NAMESPACE = join(STAGE, "user-namespace");
 const ROOT = join(STAGE, "root");
 
+/** The sandbox would otherwise inherit the server's. runc cannot set them itself without CAP_SYS_RESOURCE. */
+const RESOURCE_LIMITS: Step[] = [
+  ["limit", "nofile", 65_536],
+  // Only 1, and not 0, keeps the kernel from handing each crash to the host's core dump handler.
+  ["limit", "core", 1],
+  ["limit", "rtprio", 0],
+  ["limit", "nice", 0],
+];
+
 export interface Container {
   id: string;
   /** Holds the disk and the socket. */
@@ -25,7 +33,6 @@ export interface Container {
   group: SandboxGroup;
   limits: GroupLimits;
   sharedMemoryMiB: number;
-  rlimits: Rlimits;
   diskSteps: Step[];
   layerFolders: string[];
   agentProgram: string;
@@ -54,7 +61,6 @@ export function planContainer(container: Container): Step[] {
     agent,
     cgroup: group.work,
     sharedMemoryMiB: container.sharedMemoryMiB,
-    rlimits: container.rlimits,
   });
   const flags = [`--root=${container.runtimeStateFolder}`, ...runtime.globalFlags];
   return [
@@ -69,6 +75,7 @@ export function planContainer(container: Container): Step[] {
     ["create", join(STAGE, "config.json"), JSON.stringify(config)],
     // The runtime starts in `work`, which so becomes the root of the sandbox's cgroup namespace.
     ...group.joinWorkSteps(),
+    ...RESOURCE_LIMITS,
     ...runtime.preparation,
     [
       "exec",

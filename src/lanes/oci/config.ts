@@ -2,7 +2,6 @@
 import { join } from "node:path";
 import { CGROUP_MOUNT, distinct, type Folders } from "../cgroups/hierarchies.ts";
 import { IDS_PER_SANDBOX } from "../id-ranges.ts";
-import type { Rlimits } from "./rlimits.ts";
 import { SECCOMP_PROFILE } from "./seccomp.ts";
 
 export interface Bundle {
@@ -13,7 +12,6 @@ export interface Bundle {
   /** Shown read-only, so that runtimes such as Node and the JVM size themselves to their limits. */
   cgroup: Folders;
   sharedMemoryMiB: number;
-  rlimits: Rlimits;
 }
 
 /** Enough for sudo, package managers and servers. They apply to the sandbox's own user namespace only. */
@@ -82,7 +80,6 @@ export function ociConfig(bundle: Bundle): object {
       capabilities: { bounding: CAPABILITIES, effective: CAPABILITIES, permitted: CAPABILITIES },
       // sudo is setuid.
       noNewPrivileges: false,
-      rlimits: Object.entries(bundle.rlimits).map(([type, limit]) => ({ type, soft: limit, hard: limit })),
     },
     mounts: [
       mount("/proc", "proc", HARDENED),

@@ -16,9 +16,11 @@ static FILE *open_table(const char *path) {
   struct stat status;
   int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
   if (fd < 0) return NULL;
-  if (fstat(fd, &status) == 0 && S_ISREG(status.st_mode)) return fdopen(fd, "r");
-  close(fd);
-  return NULL;
+  FILE *file = fstat(fd, &status) == 0 && S_ISREG(status.st_mode) ? fdopen(fd, "r") : NULL;
+  // Until it has sought once, the C library asks the kernel for its position at every line.
+  if (file) rewind(file);
+  else close(fd);
+  return file;
 }
 
 // Looks for `name`, or for `uid` if there is no name.

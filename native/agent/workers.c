@@ -11,8 +11,9 @@
 #include "loop.h"
 #include "worker.h"
 
-// Forking the next spare waits this long, so that it does not compete with the request that took the last.
-enum { SPARE_DELAY_MS = 3 };
+// By how many spares are left: when to start another. Starting one competes with the request that took the last.
+static const int64_t SPARE_DELAYS_MS[] = {5, 500};
+enum { MAX_SPARES = sizeof SPARE_DELAYS_MS / sizeof *SPARE_DELAYS_MS };
 
 struct message {
   struct message *next;
@@ -21,7 +22,8 @@ struct message {
   uint8_t bytes[];
 };
 
-static struct worker *workers, *spare;
+static struct worker *workers, *spares[MAX_SPARES];
+static size_t spare_count;
 // A spare that was killed, perhaps for memory, is not replaced until a request needs one.
 static int64_t spare_due_ms;
 
@@ -86,17 +88,21 @@ size_t worker_flush(struct worker *worker) {
   return cost;
 }
 
+static void plan_next_spare(void) {
+  int64_t due_ms = spare_count < MAX_SPARES ? now_ms() + SPARE_DELAYS_MS[spare_count] : INT64_MAX;
+  if (due_ms < spare_due_ms) spare_due_ms = due_ms;
+}
+
 struct worker *worker_start(struct reader request) {
-  struct worker *worker = spare ? spare : fork_worker();
-  spare = NULL;
-  spare_due_ms = now_ms() + SPARE_DELAY_MS;
+  struct worker *worker = spare_count ? spares[--spare_count] : fork_worker();
+  plan_next_spare();
   if (!worker) return NULL;
   // The first message that is not full ends the request.
   for (size_t size = CHUNK_BYTES; size == CHUNK_BYTES; request.at += size, request.left -= size) {
     size = request.left < CHUNK_BYTES ? request.left : CHUNK_BYTES;
     worker_send(worker, FRAME_OPEN, request.at, size);
   }
-  // `kill -STOP -1` in the sandbox reaches the spare too.
+  // `kill -STOP -1` in the sandbox reaches the spares too.
   kill(worker->pid, SIGCONT);
   return worker;
 }
@@ -115,15 +121,20 @@ void workers_reaped(pid_t pid) {
   for (struct worker *worker = workers; worker; worker = worker->next) {
     if (worker->pid == pid) worker->pid = 0;
   }
-  if (spare && !spare->pid) {
-    worker_stop(spare);
-    spare = NULL;
+  for (size_t i = spare_count; i-- > 0;) {
+    if (spares[i]->pid) continue;
+    worker_stop(spares[i]);
+    spares[i] = spares[--spare_count];
   }
 }
 
 void workers_advance(void) {
-  if (spare || spare_due_ms == INT64_MAX) return;
-  if (now_ms() < spare_due_ms) return loop_wake_at(spare_due_ms);
-  spare = fork_worker();
-  spare_due_ms = INT64_MAX;
+  if (now_ms() >= spare_due_ms) {
+    spare_due_ms = INT64_MAX;
+    struct worker *worker = fork_worker();
+    if (!worker) return;
+    spares[spare_count++] = worker;
+    plan_next_spare();
+  }
+  loop_wake_at(spare_due_ms);
 }

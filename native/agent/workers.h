@@ -1,7 +1,7 @@
 // The agent's side of its workers: children in the work cgroup that each serve one request.
 //
 // Whatever may block or use memory runs in a worker, so the agent always answers. A worker's socket carries
-// messages of a frame type and at most CHUNK_BYTES. One worker is forked ahead, to keep that off a request's path.
+// messages of a frame type and at most CHUNK_BYTES. Spare workers are started ahead, to keep that off a request's path.
 #pragma once
 
 #include <sys/types.h>

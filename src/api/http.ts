@@ -1,5 +1,5 @@
 /** Small pieces of plain HTTP that both surfaces use. */
-import { createHash, timingSafeEqual } from "node:crypto";
+import { timingSafeEqual } from "node:crypto";
 import { once } from "node:events";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Readable } from "node:stream";
@@ -10,8 +10,8 @@ export function header(request: IncomingMessage, name: string): string | undefin
 }
 
 export function isSameSecret(given: string | undefined, expected: string): boolean {
-  const [a, b] = [given ?? "", expected].map((text) => createHash("sha256").update(text).digest());
-  return timingSafeEqual(a!, b!);
+  const [a, b] = [Buffer.from(given ?? ""), Buffer.from(expected)];
+  return a.length === b.length && timingSafeEqual(a, b);
 }
 
 /** Aborted when the client goes away or the response ends early. */

@@ -18,6 +18,9 @@ export interface StreamOptions {
   isUrgent?: boolean;
 }
 
+/** Shared, since every command's stream ends this way and a stack trace is costly. */
+const GAVE_UP = new DOMException("The caller gave up.", "AbortError");
+
 const costOf = (payload: Buffer): number => payload.length + FRAME_OVERHEAD_BYTES;
 
 export class Stream {
@@ -106,7 +109,7 @@ export class Stream {
     if (this.mark !== this.#sentMark) this.#sendGrant();
     this.#link.send(FrameType.close);
     this.#unread.length = 0;
-    this.abort(new DOMException("The caller gave up.", "AbortError"));
+    this.abort(GAVE_UP);
   };
 
   abort(error: Error): void {

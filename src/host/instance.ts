@@ -1,11 +1,12 @@
 /** A machine whose agent is connected. */
+import type { Exit } from "../guest/following.ts";
 import { Guest } from "../guest/guest.ts";
 import type { ProtocolError } from "../guest/protocol.ts";
 import { newId } from "../ids.ts";
 import type { Image } from "../images/image.ts";
 import type { Lane, Machine, Resources } from "../lanes/lane.ts";
 
-const GREETING_TIMEOUT_MS = 60_000;
+const ANSWER_TIMEOUT_MS = 60_000;
 
 export interface Instance {
   machine: Machine;
@@ -36,7 +37,7 @@ export async function boot(
   try {
     const instance = await connectTo(machine, resources, onLost);
     if (!instance) throw new Error("the agent exited");
-    const timer = setTimeout(() => instance.guest.disconnect(), GREETING_TIMEOUT_MS);
+    const timer = setTimeout(() => instance.guest.disconnect(), ANSWER_TIMEOUT_MS);
     const answered = await instance.guest.greeted;
     clearTimeout(timer);
     if (!answered) throw new Error("the agent did not answer");
@@ -45,4 +46,26 @@ export async function boot(
     await machine.destroy();
     throw error;
   }
+}
+
+/** Runs a program as the image's user, to its end. Its output is discarded. */
+export async function runToExit(
+  { guest }: Instance,
+  { env, user }: Image,
+  argv: string[],
+): Promise<Exit | undefined> {
+  const command = {
+    argv,
+    env,
+    user,
+    cwd: "~",
+    stdin: false,
+    description: "",
+    timeout: { ms: ANSWER_TIMEOUT_MS, sparesChildren: false },
+  };
+  let exit;
+  for await (const event of (await guest.commands.start(command, { wholeCharacters: false })).events) {
+    if (event.type === "exit") exit = event;
+  }
+  return exit;
 }

@@ -2,7 +2,7 @@
 import { messageOf } from "../errors.ts";
 import type { Image } from "../images/image.ts";
 import type { Availability, Lane } from "../lanes/lane.ts";
-import { boot } from "./instance.ts";
+import { boot, runToExit } from "./instance.ts";
 
 export type LaneCheck = Availability & { name: string; boundary: string; runtime?: string | undefined };
 
@@ -31,23 +31,12 @@ export async function checkLane(lane: Lane, image: Image | undefined): Promise<L
 }
 
 async function runTrue(lane: Lane, image: Image): Promise<void> {
-  const { machine, guest } = await boot(lane, image, lane.descriptor.limits.default, () => undefined);
+  const instance = await boot(lane, image, lane.descriptor.limits.default, () => undefined);
   try {
-    const command = {
-      argv: ["true"],
-      env: image.env,
-      user: image.user,
-      cwd: "/",
-      stdin: false,
-      description: "",
-    };
-    const { events } = await guest.commands.start(command, { wholeCharacters: false });
-    for await (const event of events) {
-      if (event.type === "exit" && event.code !== 0)
-        throw new Error(`"true" ended with ${JSON.stringify(event)}`);
-    }
+    const exit = await runToExit(instance, image, ["true"]);
+    if (exit?.code !== 0) throw new Error(`"true" ended with ${JSON.stringify(exit)}`);
   } finally {
-    guest.disconnect();
-    await machine.destroy();
+    instance.guest.disconnect();
+    await instance.machine.destroy();
   }
 }

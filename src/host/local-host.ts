@@ -11,7 +11,7 @@ import type { Compute, Lane, LaneDescriptor, Machine } from "../lanes/lane.ts";
 import type { Capacity } from "./capacity.ts";
 import { watchDisk } from "./disk-watch.ts";
 import type { CapacityReport, Host, Loss, Placement, PoolReport, Resident, Sample } from "./host.ts";
-import { boot, connectTo, type Instance } from "./instance.ts";
+import { boot, connectTo, type Instance, runToExit } from "./instance.ts";
 import { Meter } from "./meter.ts";
 import { Pool } from "./pool.ts";
 
@@ -40,19 +40,12 @@ export class LocalHost implements Host {
   #stopDiskWatch: () => void = () => undefined;
 
   constructor(options: LocalHostOptions) {
-    const { lanes, capacity, pooledImage, log } = options;
+    const { lanes, log } = options;
     const { descriptor } = lanes[0];
     this.#options = options;
     this.#pool = new Pool({
       size: descriptor.available ? options.poolSize : 0,
-      boot: () => {
-        capacity.checkNew(0);
-        return this.#boot(lanes[0], {
-          lane: descriptor.name,
-          image: pooledImage,
-          resources: descriptor.limits.default,
-        });
-      },
+      boot: () => this.#bootForPool(),
       onFailure: (error) => log.warn({ reason: messageOf(error) }, "could not refill the pool"),
     });
   }
@@ -173,6 +166,23 @@ export class LocalHost implements Host {
       }
     }
     instance.resources = resources;
+    return instance;
+  }
+
+  async #bootForPool(): Promise<Instance> {
+    const {
+      lanes: [lane],
+      capacity,
+      pooledImage: image,
+    } = this.#options;
+    const { name, limits } = lane.descriptor;
+    capacity.checkNew(0);
+    const instance = await this.#boot(lane, { lane: name, image, resources: limits.default });
+    // Every SDK command starts this way. Looking its files up through a new overlay is then already done.
+    await runToExit(instance, image, ["/bin/bash", "-l", "-c", ":"]).catch(async (error: unknown) => {
+      await this.#discard(instance);
+      throw error;
+    });
     return instance;
   }
 

@@ -2,8 +2,8 @@
 import type { PoolReport } from "./host.ts";
 import type { Instance } from "./instance.ts";
 
-/** A claim is followed at once by a command, which refilling would compete with. */
-const REFILL_DELAY_MS = 20;
+/** Each claim is followed at once by a command, which a boot would compete with. So each puts the refill off. */
+const [REFILL_DELAY_MS, DELAY_PER_CLAIM_MS, MAX_REFILL_DELAY_MS] = [8, 5, 1000];
 const RETRY_DELAY_MS = 5000;
 
 export interface PoolOptions {
@@ -17,6 +17,7 @@ export class Pool {
   readonly #ready: Instance[] = [];
   #timer: NodeJS.Timeout | undefined;
   #refilling: Promise<void> | undefined;
+  #refillAt = 0;
   #isClosed = false;
   #hits = 0;
   #misses = 0;
@@ -33,8 +34,8 @@ export class Pool {
     const instance = this.#ready.shift();
     if (instance) this.#hits++;
     else this.#misses++;
-    // In a burst, each claim puts the refill off again, for as long as there is plenty left.
-    if (!this.#timer || this.#ready.length > this.#options.size / 4) this.refillAfter(REFILL_DELAY_MS);
+    const owedMs = Math.max(REFILL_DELAY_MS, this.#timer ? this.#refillAt - performance.now() : 0);
+    this.refillAfter(Math.min(owedMs + DELAY_PER_CLAIM_MS, MAX_REFILL_DELAY_MS));
     return instance;
   }
 
@@ -48,6 +49,7 @@ export class Pool {
 
   refillAfter(delayMs: number): void {
     clearTimeout(this.#timer);
+    this.#refillAt = performance.now() + delayMs;
     this.#timer = setTimeout(() => {
       this.#timer = undefined;
       this.#refilling ??= this.#refill().finally(() => (this.#refilling = undefined));

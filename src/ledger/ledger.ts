@@ -80,7 +80,7 @@ export class Ledger {
 
   #insert({ teamId, sandboxId, type, at, data }: NewEvent & { at: number }): Compilable {
     const row = { team_id: teamId, sandbox_id: sandboxId ?? null, type, at, data: JSON.stringify(data) };
-    return this.#store.sql.insertInto("events").values(row);
+    return this.#store.insert("events", row);
   }
 
   #flush(): void {

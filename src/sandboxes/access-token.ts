@@ -1,8 +1,8 @@
 /** A token starts with its sandbox's id, because older SDKs send nothing else that names the sandbox. */
-import { randomBytes } from "node:crypto";
+import { randomUUID } from "node:crypto";
 
 export function newAccessToken(sandboxId: string): string {
-  return `${sandboxId}_${randomBytes(24).toString("hex")}`;
+  return `${sandboxId}_${randomUUID().replaceAll("-", "")}`;
 }
 
 /** Only a claim, until the whole token has been checked. */

@@ -27,7 +27,7 @@ export class Records {
 
   insert(sandbox: Sandbox, idempotency: Idempotency | undefined): Promise<void> {
     const { id, teamId, template, lane, resources, endAt } = sandbox;
-    const insert = this.#store.sql.insertInto("sandboxes").values({
+    const insert = this.#store.insert("sandboxes", {
       ...changingColumns(sandbox),
       id,
       team_id: teamId,

@@ -183,9 +183,10 @@ export class Sandboxes {
       startedAt,
       endAt: startedAt + request.timeoutMs,
     };
+    const written = records.insert(sandbox, idempotency);
     // No one knows the id yet, but a loss that the host reports meanwhile must find the sandbox.
     this.#publish(sandbox);
-    await records.insert(sandbox, idempotency).catch((error: unknown) => {
+    await written.catch((error: unknown) => {
       this.#endUnasked(id, "abandoned");
       throw error;
     });

@@ -2,6 +2,7 @@
 import { Worker } from "node:worker_threads";
 import {
   type Compilable,
+  CompiledQuery,
   DummyDriver,
   Kysely,
   SqliteAdapter,
@@ -61,6 +62,11 @@ export async function openSqlite(path: string, workerFile: string, migrations = 
         createQueryCompiler: () => new SqliteQueryCompiler(),
       },
     }),
+    insert(table, row) {
+      const columns = Object.keys(row);
+      const text = `insert into ${table} (${columns.join(", ")}) values (${columns.map(() => "?").join(", ")})`;
+      return { compile: () => CompiledQuery.raw(text, Object.values(row)) };
+    },
     read: <Row>(query: Compilable<Row>) => ask({ read: compile(query) }) as Promise<Row[]>,
     async write(...statements) {
       await ask({ write: statements.map(compile) });

@@ -1,11 +1,11 @@
 /** Teams and their API keys. Only a key's hash is kept; keys are random, so a fast hash is enough. */
-import { createHash, randomBytes } from "node:crypto";
+import { hash, randomBytes } from "node:crypto";
 import { GloveboxError, hasCode } from "../errors.ts";
 import { newId } from "../ids.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Store } from "../store/store.ts";
 
-const sha256 = (key: string): string => createHash("sha256").update(key).digest("hex");
+const sha256 = (key: string): string => hash("sha256", key);
 
 export class Teams {
   readonly #store: Store;
@@ -52,11 +52,11 @@ export class Teams {
 
   /** The id of the team that the key belongs to. */
   async authenticate(key: string): Promise<string | undefined> {
-    const hash = sha256(key);
-    if (!this.#teamIdByKeyHash.has(hash)) {
-      const query = this.#store.sql.selectFrom("api_keys").select("team_id").where("sha256", "=", hash);
-      for (const row of await this.#store.read(query)) this.#teamIdByKeyHash.set(hash, row.team_id);
+    const keyHash = sha256(key);
+    if (!this.#teamIdByKeyHash.has(keyHash)) {
+      const query = this.#store.sql.selectFrom("api_keys").select("team_id").where("sha256", "=", keyHash);
+      for (const row of await this.#store.read(query)) this.#teamIdByKeyHash.set(keyHash, row.team_id);
     }
-    return this.#teamIdByKeyHash.get(hash);
+    return this.#teamIdByKeyHash.get(keyHash);
   }
 }

@@ -100,7 +100,8 @@ function authenticate({ teams, controlToken }: Services): MiddlewareHandler<Envi
 const readJson: MiddlewareHandler<Environment> = async ({ env, req }, next) => {
   if (req.method === "POST" || req.method === "PATCH") {
     const value = parseJson(await readBody(env.incoming, MAX_BODY_BYTES));
-    req.raw.headers.set("content-type", "application/json");
+    if (req.header("content-type") !== "application/json")
+      req.raw.headers.set("content-type", "application/json");
     req.json = <T>() => Promise.resolve(value as T);
   }
   return next();

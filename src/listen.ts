@@ -19,6 +19,8 @@ export async function listen(
     headersTimeout: 60_000,
     keepAliveTimeout: KEEP_ALIVE_MS,
     noDelay: true,
+    // Several of a transfer's chunks then go in one system call.
+    highWaterMark: 256 * 1024,
   });
   const candidates = port === undefined ? [lastPort ?? DEFAULT_PORT, DEFAULT_PORT, 0] : [port];
   for (const candidate of candidates) {

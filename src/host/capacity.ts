@@ -7,6 +7,8 @@ import type { CapacityReport } from "./host.ts";
 
 const MAX_SANDBOXES = 4096;
 const MIN_AVAILABLE_MEMORY_MIB = 128;
+/** How long one reading of it is trusted. */
+const MEMORY_READING_MS = 500;
 const MIN_FREE_DISK_MIB = 2048;
 
 /** The host's memory, less a share for the server and the system. */
@@ -26,6 +28,7 @@ export class Capacity {
   readonly #overcommit: number;
   #committedMiB = 0;
   #count = 0;
+  #available = { bytes: 0, at: -Infinity };
 
   constructor(disksFolder: string, memoryMiB: number, overcommit: number) {
     this.#disksFolder = disksFolder;
@@ -47,7 +50,7 @@ export class Capacity {
     if (this.#count >= MAX_SANDBOXES)
       refuse(`it runs ${MAX_SANDBOXES} sandboxes, which is the most. Kill some`);
     this.checkGrowth(memoryMiB);
-    if (freemem() < MIN_AVAILABLE_MEMORY_MIB * MIB)
+    if (this.#availableMemoryBytes() < MIN_AVAILABLE_MEMORY_MIB * MIB)
       refuse("its memory is nearly all in use. Kill some sandboxes");
     const freeMiB = freeDiskMiB(this.#disksFolder);
     if (freeMiB < MIN_FREE_DISK_MIB) {
@@ -64,6 +67,12 @@ export class Capacity {
       `${this.#committedMiB} of its ${budgetMiB} MiB of memory are promised, and ${memoryMiB} more do not fit. ` +
         "Kill some sandboxes, ask for less memory, or raise --overcommit",
     );
+  }
+
+  #availableMemoryBytes(): number {
+    if (performance.now() - this.#available.at > MEMORY_READING_MS)
+      this.#available = { bytes: freemem(), at: performance.now() };
+    return this.#available.bytes;
   }
 
   /** Negative numbers give back. */

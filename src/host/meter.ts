@@ -1,4 +1,5 @@
 /** Samples one sandbox's use of CPU, memory and disk, and keeps the last hour. */
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Sample } from "./host.ts";
 import type { Instance } from "./instance.ts";
 
@@ -21,7 +22,10 @@ export class Meter {
     this.#instance = instance;
     // Sampling fails only when the sandbox is ending, which its channel reports.
     this.#timer = setInterval(() => void this.#record().catch(() => undefined), INTERVAL_MS).unref();
-    this.#last.cpuMs = instance.machine.cpuTimeMs();
+    // Not before create has been answered.
+    void sleep(0)
+      .then(() => (this.#last.cpuMs = instance.machine.cpuTimeMs()))
+      .catch(() => undefined);
   }
 
   async samples(): Promise<Sample[]> {

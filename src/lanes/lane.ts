@@ -56,7 +56,10 @@ export interface MemoryUse {
 /** One sandbox, as its lane sees it from outside. */
 export interface Machine {
   readonly id: string;
-  /** Connects to the agent, replacing any earlier connection. Resolves to nothing if the agent is gone. */
+  /**
+   * Connects to the agent, replacing any earlier connection. Resolves to nothing if the agent is gone.
+   * The bytes of a `data` event are valid only during that event.
+   */
   dial(): Promise<Duplex | undefined>;
   /** Fails with `invalid_argument`, and changes nothing, if more memory is in use than would be left. */
   resize(compute: Compute): Promise<void>;

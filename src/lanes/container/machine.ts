@@ -2,7 +2,7 @@
 import { once } from "node:events";
 import { closeSync, constants, openSync } from "node:fs";
 import { stat } from "node:fs/promises";
-import { connect } from "node:net";
+import { connect, type Socket } from "node:net";
 import { join } from "node:path";
 import type { Duplex } from "node:stream";
 import { hasCode } from "../../errors.ts";
@@ -14,6 +14,9 @@ import type { Compute, Machine, MemoryUse } from "../lane.ts";
 import type { Spawner } from "../spawner.ts";
 import type { Step } from "../steps.ts";
 import { DISK_NAME, SOCKET_NAME } from "./plan.ts";
+
+/** Every sandbox's socket reads into this, in place of a new buffer each time. */
+const READ_BUFFER = Buffer.allocUnsafeSlow(256 * 1024);
 
 /** What all of a lane's containers draw on. */
 export interface Shared {
@@ -43,7 +46,13 @@ export class ContainerMachine implements Machine {
     try {
       // A socket's address holds 107 bytes, and the data folder's path may be longer.
       folder = openSync(this.folder, constants.O_DIRECTORY);
-      const socket = connect(`/proc/self/fd/${folder}/${SOCKET_NAME}`);
+      const socket: Socket = connect({
+        path: `/proc/self/fd/${folder}/${SOCKET_NAME}`,
+        onread: {
+          buffer: READ_BUFFER,
+          callback: (size) => socket.emit("data", READ_BUFFER.subarray(0, size)) || true,
+        },
+      });
       await once(socket, "connect");
       return socket;
     } catch (error) {

@@ -34,7 +34,7 @@ interface Comparison {
 
 async function compare({ quick, signal, runtime }: Bench, comparison: Comparison): Promise<Result> {
   const { title, size, pool, baseline, limit } = comparison;
-  const bursts = quick ? 1 : 3;
+  const bursts = quick ? 1 : 9;
   await using glovebox = await Glovebox.start({ pool, runtime });
   const failures: unknown[] = [];
 

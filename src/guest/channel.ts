@@ -96,10 +96,13 @@ export class Channel {
 
   #send(stream: number, type: number, payload: Buffer): void {
     if (!this.isOpen) return;
-    this.#socket.cork();
+    // Frames that are sent together go in one system call, and wake the agent once.
+    if (!this.#socket.writableCorked) {
+      this.#socket.cork();
+      process.nextTick(() => this.#socket.uncork());
+    }
     this.#socket.write(encodeHeader({ stream, type, payload }));
     if (payload.length > 0) this.#socket.write(payload);
-    this.#socket.uncork();
   }
 
   #receive({ stream: id, type, payload }: Frame): void {

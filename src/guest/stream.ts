@@ -21,6 +21,9 @@ export interface StreamOptions {
 /** Shared, since every command's stream ends this way and a stack trace is costly. */
 const GAVE_UP = new DOMException("The caller gave up.", "AbortError");
 
+/** Most commands end sooner, and their mark goes with the CLOSE. A crash of the server repeats this much output. */
+const MARK_DELAY_MS = 20;
+
 const costOf = (payload: Buffer): number => payload.length + FRAME_OVERHEAD_BYTES;
 
 export class Stream {
@@ -41,6 +44,7 @@ export class Stream {
   /** The cost of what has been read and not yet credited. */
   #owed = 0;
   #sentMark = 0;
+  #markTimer: NodeJS.Timeout | undefined;
   #isGranting = false;
 
   constructor(link: Link, options: StreamOptions) {
@@ -52,8 +56,8 @@ export class Stream {
 
   /** The next DATA frame, or nothing at a successful end. Asking for more is what credits the last one. */
   async read(): Promise<Buffer | undefined> {
-    const isIdle = this.#unread.length === 0 && this.mark !== this.#sentMark;
-    if (isIdle || this.#owed >= WINDOW_BYTES / 4) this.#grant();
+    if (this.#owed >= WINDOW_BYTES / 4) this.#grant();
+    else if (this.mark !== this.#sentMark) this.#markTimer ??= setTimeout(() => this.#grant(), MARK_DELAY_MS);
     while (this.#unread.length === 0 && !this.#outcome) await this.#change();
 
     const payload = this.#unread.shift();
@@ -148,6 +152,8 @@ export class Stream {
   }
 
   #sendGrant(): void {
+    clearTimeout(this.#markTimer);
+    this.#markTimer = undefined;
     this.#link.send(FrameType.credit, new FieldWriter().u32(this.#owed).u64(this.mark).finish());
     this.#receiveCredit += this.#owed;
     this.#owed = 0;
@@ -156,6 +162,7 @@ export class Stream {
 
   #settle(outcome: { result: Buffer } | { error: Error }): void {
     this.#outcome ??= outcome;
+    clearTimeout(this.#markTimer);
     this.#options.signal?.removeEventListener("abort", this.close);
     this.#markFinished();
     this.#wake();

@@ -78,6 +78,7 @@ test("an agent that sends and never reads cannot make credit pile up in the host
   const socket = new Duplex({ read() {}, writev: (chunks) => void written.push(...chunks) });
   const { promise: lost, resolve } = deferred();
   const guest = new Guest(socket, resolve);
+  await tick();
   socket.push(frameBytes(0, FrameType.hello, written[1].chunk));
   const attaching = guest.commands.attach(1, undefined, { wholeCharacters: false });
   socket.push(frameBytes(1, data, new FieldWriter().u8(4).u64(0).u32(1).u8(0).finish()));

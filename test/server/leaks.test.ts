@@ -6,6 +6,9 @@ import { createOn, test } from "../support/fixtures.ts";
 import * as host from "../support/host.ts";
 import { background, sh } from "../support/shell.ts";
 
+/** The agent and its spare workers, the last of which starts a moment after the sandbox. */
+const IDLE_PROCESSES = 3;
+
 async function census(server, group) {
   return {
     sandboxes: (await server.status()).sandboxes,
@@ -24,6 +27,7 @@ test(
     const server = await startServer({ pool: 2 });
     await server.poolFilled();
     const group = host.serverGroupOf(server.sandboxFolders()[0]);
+    await expect.poll(() => host.processesIn(group)).toHaveLength(2 * IDLE_PROCESSES);
     const start = await census(server, group);
     const descriptors = host.descriptorCount(server.pid);
     const cycle = async (round) => {
@@ -60,6 +64,9 @@ test("finished commands, watches and transfers leave nothing in a sandbox", asyn
     processes: host.processesIn(sandbox.sandboxId).length,
     cgroups: host.cgroupsNamed(sandbox.sandboxId).length,
   });
+  await expect.poll(() => counts().processes).toBe(IDLE_PROCESSES);
+  // Once the agent has answered, it has finished starting that worker.
+  await sandbox.getMetrics();
   const start = counts();
 
   for (let round = 0; round < 30; round++) {

@@ -75,7 +75,11 @@ test("an agent of another version is refused", async () => {
 
 test("an agent that sends and never reads cannot make credit pile up in the host", async () => {
   const written = [];
-  const socket = new Duplex({ read() {}, writev: (chunks) => void written.push(...chunks) });
+  const socket = new Duplex({
+    writableHighWaterMark: 1,
+    read() {},
+    writev: (chunks) => void written.push(...chunks),
+  });
   const { promise: lost, resolve } = deferred();
   const guest = new Guest(socket, resolve);
   await tick();
@@ -84,11 +88,15 @@ test("an agent that sends and never reads cannot make credit pile up in the host
   socket.push(frameBytes(1, data, new FieldWriter().u8(4).u64(0).u32(1).u8(0).finish()));
   const reading = drain((await attaching).events).catch((error) => error);
 
-  for (let offset = 0; offset < 100_000 && !socket.destroyed; offset++) {
-    socket.push(frameBytes(1, data, new FieldWriter().u8(1).u64(offset).u8(0).finish()));
+  const unread = socket.writableLength;
+  for (let offset = 0; offset < 1_000_000 && !socket.destroyed; offset += 1000) {
+    expect(socket.writableLength).toBe(unread);
+    socket.push(
+      frameBytes(1, data, Buffer.concat([new FieldWriter().u8(1).u64(offset).finish(), Buffer.alloc(1000)])),
+    );
     await tick();
-    expect(socket.writableLength).toBeLessThan(2 * socket.writableHighWaterMark);
   }
+  expect(socket.destroyed).toBe(true);
   expect(await lost).toBeInstanceOf(ProtocolError);
   expect(await reading).toBeInstanceOf(ChannelClosedError);
 });

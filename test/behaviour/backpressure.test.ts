@@ -5,6 +5,9 @@ import { test } from "../support/fixtures.ts";
 import { MiB, peakResidentMiB, residentMiB } from "../support/host.ts";
 import { background, failureOf, sh, waitFor } from "../support/shell.ts";
 
+/** ASan holds on to freed memory, and keeps a shadow of all of it. */
+const SANITIZER_OVERHEAD_MIB = process.env.GLOVEBOX_TEST_BUILD ? 24 : 0;
+
 const agentMiB = async (sandbox) => Number(await sh(sandbox, "ps -o rss= -p 1")) / 1024;
 
 /** Waits until a process has written something and then stopped, and gives how much that was. */
@@ -77,7 +80,7 @@ test("endless output with no reader is counted, and memory stays flat", async ({
     .toBeGreaterThan(512 * MiB);
 
   expect(residentMiB(server.pid) - before.server).toBeLessThan(50);
-  expect((await agentMiB(sandbox)) - before.agent).toBeLessThan(8);
+  expect((await agentMiB(sandbox)) - before.agent).toBeLessThan(8 + SANITIZER_OVERHEAD_MIB);
   expect(await sh(neighbour, "echo here")).toBe("here");
 });
 

@@ -125,10 +125,11 @@ test("a long-lived watch holds no copy of the output that the agent kept", async
   for (let count = 0; count < 20; count++) await sh(sandbox, "head -c 1000000 /dev/zero");
   await sandbox.files.watchDir("/tmp", () => undefined, { timeoutMs: 0 });
 
-  const [agent, ...workers] = (await sh(sandbox, "ps -o rss= -U root"))
-    .split(/\s+/)
-    .map((kib) => Number(kib) / 1024);
+  // A spare worker does hold a copy for the moment between its fork and its exec.
+  const agentsLeadMiB = async () => {
+    const [agent, ...workers] = (await sh(sandbox, "sleep 0.1; ps -o rss= -U root")).split(/\s+/).map(Number);
+    return (agent - Math.max(...workers)) / 1024;
+  };
 
-  expect(agent).toBeGreaterThan(18);
-  expect(Math.max(...workers)).toBeLessThan(agent - 15);
+  await expect.poll(agentsLeadMiB).toBeGreaterThan(15);
 });

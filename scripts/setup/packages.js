@@ -1,5 +1,7 @@
 // The system packages that Glovebox needs, and installing them from the host's own apt sources.
-import { isAbsolute } from "node:path";
+import { existsSync, mkdtempSync, readdirSync, rmSync, symlinkSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { isAbsolute, join } from "node:path";
 import { attempt, isOnPath, say, SetupError } from "./shell.js";
 
 const hasProgram =
@@ -7,6 +9,13 @@ const hasProgram =
   () =>
     names.some(isOnPath);
 const hasStaticLibc = () => isAbsolute(attempt([process.env.CC ?? "cc", "-print-file-name=libc.a"]).output);
+
+/** Debian keeps the server's programs off the PATH, in a folder for each version. */
+export function postgresFolder() {
+  const root = "/usr/lib/postgresql";
+  const folders = existsSync(root) ? readdirSync(root).map((version) => join(root, version, "bin")) : [];
+  return folders.find((folder) => existsSync(join(folder, "initdb")));
+}
 
 /** Each package with a test for what it provides, so that a copy from anywhere else counts too. */
 const GROUPS = {
@@ -16,7 +25,27 @@ const GROUPS = {
     e2fsprogs: hasProgram("mke2fs"),
     mmdebstrap: hasProgram("mmdebstrap"),
   },
-  test: { attr: hasProgram("setfattr"), crun: hasProgram("crun"), runc: hasProgram("runc") },
+  test: {
+    attr: hasProgram("setfattr"),
+    caddy: hasProgram("caddy"),
+    chromium: hasProgram("chromium"),
+    crun: hasProgram("crun"),
+    git: hasProgram("git"),
+    iproute2: hasProgram("ip"),
+    "nginx-light": hasProgram("nginx"),
+    "openssh-server": hasProgram("sshd"),
+    openssl: hasProgram("openssl"),
+    postgresql: postgresFolder,
+    runc: hasProgram("runc"),
+  },
+};
+
+/** Tests start copies of their own of these servers. The services that come with them must stay off. */
+const SERVICES = {
+  caddy: ["caddy.service"],
+  "nginx-light": ["nginx.service"],
+  "openssh-server": ["ssh.service", "ssh.socket"],
+  postgresql: ["postgresql.service"],
 };
 
 export function missingPackages(groups) {
@@ -24,6 +53,20 @@ export function missingPackages(groups) {
     .flatMap((group) => Object.entries(GROUPS[group]))
     .filter(([, isPresent]) => !isPresent());
   return [...new Set(missing.map(([name]) => name))];
+}
+
+/** Gives `install` the apt options under which no package can start a service, and disables `services` after. */
+function withoutServices(services, install) {
+  if (services.length === 0) return install([]);
+  const stubs = mkdtempSync(join(tmpdir(), "glovebox-stubs-"));
+  try {
+    for (const starter of ["invoke-rc.d", "deb-systemd-invoke"])
+      symlinkSync("/bin/true", join(stubs, starter));
+    return install(["-o", `DPkg::Path=${stubs}:/usr/sbin:/usr/bin:/sbin:/bin`]);
+  } finally {
+    rmSync(stubs, { recursive: true });
+    for (const service of services) attempt(["systemctl", "disable", service]);
+  }
 }
 
 /** Needs root. */
@@ -45,7 +88,10 @@ export function installPackages(wanted) {
   const names = wanted.map((name) => (name === "crun" && !hasCrun ? "runc" : name));
 
   const command = ["apt-get", "install", "--yes", "--no-install-recommends", "--no-remove", ...names];
-  const install = attempt([...command, "-qq", "-o", "DPkg::Lock::Timeout=300"], { env });
+  const services = names.flatMap((name) => SERVICES[name] ?? []);
+  const install = withoutServices(services, (options) =>
+    attempt([...command, "-qq", "-o", "DPkg::Lock::Timeout=300", ...options], { env }),
+  );
   if (!install.ok) {
     const output = [update.output, install.output].filter(Boolean).join("\n");
     throw new SetupError(

@@ -17,6 +17,8 @@ export interface ServerSettings {
   pool?: number;
   overcommit?: number;
   runtime?: string;
+  /** More flags for `glovebox serve`. */
+  flags?: string[];
   /** Added to the server's environment. */
   env?: Record<string, string>;
 }
@@ -161,13 +163,13 @@ export class TestServer {
     }
   }
 
-  async #launch(flags: string[]): Promise<void> {
-    const { pool = 1, overcommit, runtime, env } = this.#settings;
+  async #launch(portFlags: string[]): Promise<void> {
+    const { pool = 1, overcommit, runtime, flags = [], env } = this.#settings;
     const settings = Object.entries({ pool, overcommit, runtime }).flatMap(([name, value]) =>
       value === undefined ? [] : [`--${name}`, String(value)],
     );
     const log = openSync(this.home.log, "a");
-    this.#process = spawn(process.execPath, [CLI, "serve", ...flags, ...settings], {
+    this.#process = spawn(process.execPath, [CLI, "serve", ...portFlags, ...settings, ...flags], {
       env: { ...process.env, ...env, GLOVEBOX_HOME: this.home.root },
       stdio: ["ignore", log, log],
     });

@@ -1,20 +1,24 @@
 /** `glovebox doctor`, as root. */
 import { type Home, prepareHome } from "../home.ts";
-import { DEFAULT_OPTIONS, type ServerOptions } from "../options.ts";
+import { DEFAULT_OPTIONS } from "../options.ts";
 import { checkLanes } from "../server.ts";
 import { EXIT } from "./exit.ts";
 import { describeHost } from "./host-report.ts";
 import { findServer } from "./local-server.ts";
+import { readConfigFile } from "./settings/config-file.ts";
+import type { Flags } from "./settings/table.ts";
+import { checkFlags } from "./settings/values.ts";
 
-export async function doctor(home: Home, options: Partial<ServerOptions>): Promise<number> {
+export async function doctor(home: Home, flags: Flags): Promise<number> {
   process.umask(0o022);
   prepareHome(home);
+  const { runtime } = { ...readConfigFile(home, flags.config), ...checkFlags(flags) };
   const server = await findServer(home);
   console.log(`Data folder: ${home.root}`);
   console.log(`Server: ${server ? `${server.url} (pid ${server.pid})` : "not running"}`);
 
   console.log("\nLanes");
-  const lanes = await checkLanes(home, { ...DEFAULT_OPTIONS, ...options });
+  const lanes = await checkLanes(home, { ...DEFAULT_OPTIONS, runtime });
   for (const lane of lanes) {
     console.log(`  ${lane.name}: ${lane.available ? "works" : "unavailable"}`);
     console.log(`    Boundary: ${lane.boundary}`);

@@ -1,7 +1,5 @@
 /** Parses the values of flags. The server checks them against its own limits. */
-import { resolve } from "node:path";
-import { type Command, InvalidArgumentError, Option } from "commander";
-import { DEFAULT_OPTIONS, DEFAULT_PORT, type ServerOptions } from "../options.ts";
+import { InvalidArgumentError } from "commander";
 
 function numberParser(pattern: RegExp, isValid: (value: number) => boolean, expected: string) {
   return (text: string): number => {
@@ -25,8 +23,8 @@ export const positiveNumber = numberParser(
   (value) => value > 0,
   "a number above 0 and below a million, with no unit",
 );
-const count = numberParser(WHOLE, () => true, "a whole number");
-const port = numberParser(WHOLE, (value) => value <= 65535, "a port from 0 to 65535");
+export const count = numberParser(WHOLE, () => true, "a whole number");
+export const listeningPort = numberParser(WHOLE, (value) => value <= 65535, "a port from 0 to 65535");
 
 export function collectVariable(text: string, earlier: Record<string, string> = {}): Record<string, string> {
   const [name = "", ...rest] = text.split("=");
@@ -37,30 +35,6 @@ export function collectVariable(text: string, earlier: Record<string, string> = 
   return { ...earlier, [name]: value };
 }
 
-const SERVER_FLAGS: Record<keyof ServerOptions, Option> = {
-  host: new Option("--host <address>", "the address to listen on").default(DEFAULT_OPTIONS.host),
-  port: new Option(
-    "--port <number>",
-    `the port (default: the last one used, else ${DEFAULT_PORT}, else any free one)`,
-  ).argParser(port),
-  pool: new Option("--pool <count>", "how many fresh sandboxes to keep waiting")
-    .argParser(count)
-    .default(DEFAULT_OPTIONS.pool),
-  overcommit: new Option(
-    "--overcommit <ratio>",
-    "how many times the host's memory the sandboxes' limits may add up to",
-  )
-    .argParser(positiveNumber)
-    .default(DEFAULT_OPTIONS.overcommit),
-  runtime: new Option(
-    "--runtime <program>",
-    "crun or runc, by name or path (default: the first on the PATH)",
-  ).argParser((text) => (text.includes("/") ? resolve(text) : text)),
-};
-
-export function addServerFlags(command: Command, names: string[] = Object.keys(SERVER_FLAGS)): Command {
-  for (const [name, flag] of Object.entries(SERVER_FLAGS)) {
-    if (names.includes(name)) command.addOption(flag);
-  }
-  return command;
+export function collect(text: string, earlier: string[] = []): string[] {
+  return [...earlier, text];
 }

@@ -1,17 +1,26 @@
 /** `glovebox serve`, as root. */
+import { json } from "node:stream/consumers";
 import type { Home } from "../home.ts";
-import type { ServerOptions } from "../options.ts";
 import { startServer } from "../server.ts";
-import { saveOptions } from "./saved-options.ts";
+import { rememberFlags } from "./settings/remembered.ts";
+import { type Startup, settle } from "./settings/startup.ts";
+import type { Flags } from "./settings/table.ts";
+import { checkFlags } from "./settings/values.ts";
 import { setUp } from "./setup.ts";
 
-export async function serve(home: Home, options: ServerOptions): Promise<void> {
+export async function serve(
+  home: Home,
+  { handedOver, ...given }: Flags & { handedOver?: boolean },
+): Promise<void> {
+  const { flags, options } = handedOver
+    ? ((await json(process.stdin)) as Startup)
+    : await settle(home, checkFlags(given));
   await setUp(home);
   // Listening first means that a signal is never missed by a server that clients can already see.
   const signalled = new Promise<void>((resolve) => {
     for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => resolve());
   });
   const server = await startServer(home, options);
-  saveOptions(home, options);
+  rememberFlags(home, flags);
   await Promise.race([server.closed, signalled.then(() => server.close())]);
 }

@@ -6,18 +6,21 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { type Connection, readConnection, writeConnection } from "../connection.ts";
 import { GloveboxError } from "../errors.ts";
 import { type Home, invokingUid } from "../home.ts";
-import type { ServerOptions } from "../options.ts";
 import { CLI } from "./checkout.ts";
 import { EXIT } from "./exit.ts";
 import { findServer } from "./local-server.ts";
-import { savedOptions } from "./saved-options.ts";
+import { recallFlags } from "./settings/remembered.ts";
+import { type Startup, settle } from "./settings/startup.ts";
+import type { Flags } from "./settings/table.ts";
+import { checkFlags } from "./settings/values.ts";
 import { setUp } from "./setup.ts";
 
 const START_WITHIN_MS = 120_000;
 const POLL_MS = 25;
 const RETRY_MS = 500;
 
-export async function start(home: Home, options: ServerOptions, hasFlags: boolean): Promise<void> {
+export async function start(home: Home, flags: Flags): Promise<void> {
+  const hasFlags = Object.keys(flags).length > 0;
   const running = await findServer(home);
   if (running && hasFlags) {
     throw new GloveboxError(
@@ -26,7 +29,8 @@ export async function start(home: Home, options: ServerOptions, hasFlags: boolea
     );
   }
   const { url } =
-    running ?? (await startDetached(home, hasFlags ? options : { ...options, ...savedOptions(home) }));
+    running ??
+    (await startDetached(home, await settle(home, hasFlags ? checkFlags(flags) : recallFlags(home))));
   shareConnection(home);
   console.error(`glovebox: The server runs at ${url}. "glovebox stop" stops it.`);
 }
@@ -37,13 +41,13 @@ export function shareConnection(home: Home): void {
   if (connection && invokingUid() !== 0) writeConnection(home, invokingUid(), connection);
 }
 
-async function startDetached(home: Home, options: ServerOptions): Promise<Connection> {
+async function startDetached(home: Home, startup: Startup): Promise<Connection> {
   await setUp(home);
   const log = openSync(home.log, "a", 0o600);
   try {
     const logStart = fstatSync(log).size;
     const deadline = performance.now() + START_WITHIN_MS;
-    let server = spawnServer(home, options, log);
+    let server = spawnServer(home, startup, log);
     while (performance.now() < deadline) {
       const lostTheRace = server.exitCode === EXIT.alreadyServing;
       const hasEnded = server.exitCode !== null || server.signalCode !== null;
@@ -55,7 +59,7 @@ async function startDetached(home: Home, options: ServerOptions): Promise<Connec
         return connection;
       }
       // The server that holds the folder may be on its way down rather than up.
-      if (lostTheRace) server = spawnServer(home, options, log);
+      if (lostTheRace) server = spawnServer(home, startup, log);
       else if (hasEnded) break;
     }
     server.kill();
@@ -67,12 +71,15 @@ async function startDetached(home: Home, options: ServerOptions): Promise<Connec
   }
 }
 
-function spawnServer(home: Home, options: ServerOptions, log: number): ChildProcess {
-  const flags = Object.entries(options).map(([name, value]) => `--${name}=${value}`);
-  return spawn(process.execPath, [CLI, "serve", ...flags], {
+/** The settings go through a pipe, because any user can read a command line and they may hold a password. */
+function spawnServer(home: Home, startup: Startup, log: number): ChildProcess {
+  const server = spawn(process.execPath, [CLI, "serve", "--handed-over"], {
     cwd: "/",
     env: { ...process.env, GLOVEBOX_HOME: home.root },
     detached: true,
-    stdio: ["ignore", log, log],
+    stdio: ["pipe", log, log],
   });
+  // A server that ends before reading has said why in the log.
+  server.stdin?.on("error", () => {}).end(JSON.stringify(startup));
+  return server;
 }

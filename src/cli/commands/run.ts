@@ -1,0 +1,30 @@
+/** Declares `glovebox run`. */
+import type { Command } from "commander";
+import type { Home } from "../../home.ts";
+import { collectVariable, positiveInteger, positiveNumber } from "../flags.ts";
+import type { RunOptions } from "../run.ts";
+
+export function addRunCommand(program: Command, home: Home): void {
+  program
+    .command("run")
+    .description("run a command in a new sandbox, starting the server if none runs")
+    .argument("<command...>", "the program and its arguments, passed as they are")
+    .option("--template <name>", "the template to start from", "base")
+    .option("--lane <name>", "how to isolate the sandbox")
+    .option("--cpu <count>", "CPUs", positiveInteger)
+    .option("--memory <MiB>", "memory limit", positiveInteger)
+    .option("--disk <MiB>", "disk limit", positiveInteger)
+    .option(
+      "-e, --env <NAME[=VALUE]>",
+      "set a variable, or pass on one of yours (repeatable)",
+      collectVariable,
+    )
+    .option("--user <name>", "the user inside the sandbox")
+    .option("--cwd <path>", "the working folder inside the sandbox")
+    .option("--timeout <seconds>", "kill the command after this long (default: never)", positiveNumber)
+    .passThroughOptions()
+    .action(async (argv: string[], options: RunOptions) => {
+      const { run } = await import("../run.ts");
+      process.exitCode = await run(home, argv, options);
+    });
+}

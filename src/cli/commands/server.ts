@@ -1,0 +1,81 @@
+/** Declares the commands that set up, start, stop and examine the server. */
+import { type Command, Option } from "commander";
+import type { Home } from "../../home.ts";
+import { collect } from "../flags.ts";
+import { type Flags, keyOf, SETTING_NAMES, SETTINGS } from "../settings/table.ts";
+
+export function addServerCommands(program: Command, home: Home): void {
+  program
+    .command("env")
+    .description("print the export lines that point an E2B SDK at the server, starting it if none runs")
+    .action(async () => {
+      const { printEnvironment } = await import("../env.ts");
+      await printEnvironment(home);
+    });
+
+  program
+    .command("setup")
+    .description("install what is missing and make the base template")
+    .option("--rebuild", "build the template afresh, with Debian's latest updates")
+    .action(async (options: { rebuild?: boolean }) => {
+      const { setUp } = await import("../setup.ts");
+      await setUp(home, options);
+      console.error(`glovebox: ${home.root} is ready.`);
+    });
+
+  withSettings(program.command("serve"))
+    .description("run the server in the foreground")
+    .addOption(new Option("--handed-over", "take the settings from `start`, on stdin").hideHelp())
+    .action(async (flags: Flags) => {
+      const { serve } = await import("../serve.ts");
+      await serve(home, flags);
+    });
+
+  withSettings(program.command("start"))
+    .description("start the server in the background, if none runs")
+    .action(async (flags: Flags) => {
+      const { start } = await import("../start.ts");
+      await start(home, flags);
+    });
+
+  program
+    .command("stop")
+    .description("stop the server; its sandboxes keep running")
+    .option("--kill", "kill every sandbox too")
+    .action(async (options: { kill?: boolean }) => {
+      const { stop } = await import("../stop.ts");
+      await stop(home, options);
+    });
+
+  withSettings(program.command("doctor"), ["runtime"])
+    .description("try each lane, and say what is missing and how to get it")
+    .action(async (flags: Flags) => {
+      const { doctor } = await import("../doctor.ts");
+      process.exitCode = await doctor(home, flags);
+    });
+
+  program
+    .command("join", { hidden: true })
+    .description("let the user who ran sudo reach the server")
+    .action(async () => {
+      const { shareConnection } = await import("../start.ts");
+      shareConnection(home);
+    });
+}
+
+/** The flags have no defaults, which would mask the config file, and the command checks their values. */
+function withSettings(command: Command, names = SETTING_NAMES): Command {
+  command.option(
+    "--config <file>",
+    "a TOML file of these settings (default: config.toml in the data folder)",
+  );
+  for (const name of names) {
+    const { type, argument, help } = SETTINGS[name];
+    const key = keyOf(name);
+    if (type === "switch")
+      command.option(`--${key}`, help).option(`--no-${key}`, "do not, whatever the file says");
+    else if (type === "list") command.option(`--${key} <${argument}>`, `${help} (repeatable)`, collect);
+    else command.option(`--${key} <${argument}>`, help);
+  }
+  return command;
+}

@@ -1,0 +1,43 @@
+/** Lays the flags over the config file, and that over the defaults. */
+import { GloveboxError } from "../../errors.ts";
+import type { Home } from "../../home.ts";
+import { DEFAULT_OPTIONS, type Mirrors, type ServerOptions } from "../../options.ts";
+import { readConfigFile } from "./config-file.ts";
+import { HOST_MIRRORS, namedMirrors } from "./mirror-entry.ts";
+import { type Flags, keyOf, SETTING_NAMES, SETTINGS, type Settings } from "./table.ts";
+
+export interface Startup {
+  /** To remember for the next start, which reads the file and the host's mirrors afresh. */
+  flags: Flags;
+  options: ServerOptions;
+}
+
+/** `flags` have been checked. */
+export async function settle(home: Home, flags: Flags): Promise<Startup> {
+  const { config, ...overrides } = flags;
+  const { mirror, ...settings } = { ...readConfigFile(home, config), ...overrides };
+  checkCompanions(settings);
+  return {
+    flags,
+    options: { ...DEFAULT_OPTIONS, ...settings, mirror: mirror && (await resolveMirrors(mirror)) },
+  };
+}
+
+function checkCompanions(settings: Settings): void {
+  for (const name of SETTING_NAMES) {
+    const { needs } = SETTINGS[name];
+    const isInUse = [settings[name] ?? false].flat().some((value) => value !== false);
+    if (!needs || !isInUse || settings[needs] !== undefined) continue;
+    throw new GloveboxError(
+      "invalid_argument",
+      `--${keyOf(name)} does nothing without --${keyOf(needs)}. Give both, as flags or in the config file, or neither.`,
+    );
+  }
+}
+
+async function resolveMirrors(entries: string[]): Promise<Mirrors> {
+  const named = namedMirrors(entries);
+  if (!entries.includes(HOST_MIRRORS)) return named;
+  const { addHostMirrors } = await import("./host-mirrors.ts");
+  return addHostMirrors(named);
+}

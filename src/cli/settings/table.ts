@@ -1,0 +1,138 @@
+/** The server's settings, each of which is both a flag and a key of the config file. */
+import { DEFAULT_OPTIONS, DEFAULT_PORT, MIRROR_KINDS, type ServerOptions } from "../../options.ts";
+
+/** Only what the operator gave, with no defaults. A mirror is `host` or `KIND=URL`. */
+export type Settings = Partial<Omit<ServerOptions, "mirror">> & { mirror?: string[] };
+
+export type Flags = Settings & { config?: string };
+
+export type SettingName = keyof Settings;
+
+export interface Setting {
+  type: "text" | "number" | "list" | "switch";
+  /** What the flag's value is called. A switch has none. */
+  argument?: string;
+  help: string;
+  /** A value in TOML, for error messages. */
+  example: string;
+  /** The setting without which this one would do nothing. */
+  needs?: SettingName;
+}
+
+export const SETTINGS: Record<SettingName, Setting> = {
+  host: {
+    type: "text",
+    argument: "address",
+    help: `the address to listen on (default: ${DEFAULT_OPTIONS.host})`,
+    example: '"0.0.0.0"',
+  },
+  port: {
+    type: "number",
+    argument: "number",
+    help: `the port (default: the last one used, else ${DEFAULT_PORT}, else any free one)`,
+    example: "4280",
+  },
+  pool: {
+    type: "number",
+    argument: "count",
+    help: `how many fresh sandboxes to keep waiting (default: ${DEFAULT_OPTIONS.pool})`,
+    example: "8",
+  },
+  overcommit: {
+    type: "number",
+    argument: "ratio",
+    help: `how many times the host's memory the sandboxes' limits may add up to (default: ${DEFAULT_OPTIONS.overcommit})`,
+    example: "4",
+  },
+  runtime: {
+    type: "text",
+    argument: "program",
+    help: "crun or runc, by name or path (default: the first on the PATH)",
+    example: '"runc"',
+  },
+  allowPrivate: {
+    type: "list",
+    argument: "cidr",
+    help: "a private address or range, with optional ports, that sandboxes may reach",
+    example: '["10.1.0.0/16", "192.168.0.5:5432"]',
+  },
+  dns: {
+    type: "list",
+    argument: "address",
+    help: "a resolver to use in place of those in /etc/resolv.conf",
+    example: '["10.0.0.2"]',
+  },
+  proxy: {
+    type: "text",
+    argument: "url",
+    help: "an http:// or socks5:// proxy for the sandboxes' traffic",
+    example: '"http://proxy.example.com:3128"',
+  },
+  proxyDns: { type: "switch", help: "let the proxy resolve names", example: "true", needs: "proxy" },
+  proxyExcept: {
+    type: "list",
+    argument: "rule",
+    help: "a destination to reach without the proxy",
+    example: '["*.example.com"]',
+    needs: "proxy",
+  },
+  extraCa: {
+    type: "list",
+    argument: "file",
+    help: "a PEM file of authorities for the server and sandboxes to trust",
+    example: '["company-ca.pem"]',
+  },
+  mirror: {
+    type: "list",
+    argument: "host|KIND=URL",
+    help: `give sandboxes this host's package mirrors, or one for ${MIRROR_KINDS.join(", ")}`,
+    example: '["host", "npm=https://npm.example.com/"]',
+  },
+  domain: {
+    type: "text",
+    argument: "name",
+    help: "serve previews at <port>-<id>.<name> (default: localhost)",
+    example: '"sandboxes.example.com"',
+  },
+  tlsCert: {
+    type: "text",
+    argument: "file",
+    help: "a PEM certificate chain, with which to listen with TLS too",
+    example: '"fullchain.pem"',
+    needs: "tlsKey",
+  },
+  tlsKey: {
+    type: "text",
+    argument: "file",
+    help: "the certificate's PEM key",
+    example: '"privkey.pem"',
+    needs: "tlsCert",
+  },
+  tlsPort: {
+    type: "number",
+    argument: "number",
+    help: "the port for TLS (default: 443)",
+    example: "8443",
+    needs: "tlsCert",
+  },
+  tlsHost: {
+    type: "text",
+    argument: "address",
+    help: "the address for TLS (default: that of --host)",
+    example: '"0.0.0.0"',
+    needs: "tlsCert",
+  },
+  trustProxy: {
+    type: "list",
+    argument: "cidr",
+    help: "a reverse proxy whose X-Forwarded-* headers to believe",
+    example: '["127.0.0.1"]',
+  },
+};
+
+export const SETTING_NAMES = Object.keys(SETTINGS) as SettingName[];
+
+/** The key in the config file, which is also the flag without its dashes. */
+export function keyOf(name: SettingName): string {
+  return name.replaceAll(/[A-Z]/g, (capital) => `-${capital.toLowerCase()}`);
+}

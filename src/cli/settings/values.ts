@@ -1,0 +1,95 @@
+/** Checks the settings' values, alike for flags and for the config file. Checking twice changes nothing. */
+import { statSync } from "node:fs";
+import { resolve } from "node:path";
+import { GloveboxError, messageOf } from "../../errors.ts";
+import { parseAddress, parseTypedName, splitPort } from "../../gate/names.ts";
+import { parseAddressRule, parseRule } from "../../gate/rule.ts";
+import { count, listeningPort, positiveNumber } from "../flags.ts";
+import { hidePasswords } from "../terminal.ts";
+import { checkMirrorEntry } from "./mirror-entry.ts";
+import { type Flags, keyOf, SETTING_NAMES, type SettingName, type Settings } from "./table.ts";
+
+type Check = (text: string, folder: string) => string | number | boolean;
+
+const CHECKS: Record<SettingName, Check> = {
+  host: checkListeningAddress,
+  port: listeningPort,
+  pool: count,
+  overcommit: positiveNumber,
+  runtime: (text, folder) => (text.includes("/") ? resolve(folder, text) : text),
+  allowPrivate: (text) => parseAddressRule(text).text,
+  dns: checkResolver,
+  proxy: checkProxy,
+  proxyDns: (text) => text === "true",
+  proxyExcept: (text) => parseRule(text).text,
+  extraCa: checkFile,
+  mirror: checkMirrorEntry,
+  domain: (text) => text,
+  tlsCert: checkFile,
+  tlsKey: checkFile,
+  tlsPort: listeningPort,
+  tlsHost: checkListeningAddress,
+  trustProxy: (text) => parseAddressRule(text).text,
+};
+
+export interface Origin {
+  /** What relative paths start from. */
+  folder: string;
+  /** Says where the operator gave a setting. */
+  locate(key: string): string;
+}
+
+export function checkSettings(given: Partial<Record<SettingName, unknown>>, origin: Origin): Settings {
+  const entries = SETTING_NAMES.filter((name) => given[name] !== undefined).map((name) => {
+    const check = (item: unknown): ReturnType<Check> => {
+      try {
+        const text = String(item).trim();
+        if (text === "") throw new Error("The value is empty. Give one, or leave the setting out.");
+        return CHECKS[name](text, origin.folder);
+      } catch (cause) {
+        const message = `${origin.locate(keyOf(name))}: ${hidePasswords(messageOf(cause))}`;
+        throw new GloveboxError("invalid_argument", message, { cause });
+      }
+    };
+    const value = given[name];
+    return [name, Array.isArray(value) ? value.map(check) : check(value)];
+  });
+  return Object.fromEntries(entries) as Settings;
+}
+
+export function checkFlags({ config, ...given }: Flags, locate = (key: string) => `--${key}`): Flags {
+  const settings = checkSettings(given, { folder: process.cwd(), locate });
+  return config === undefined ? settings : { ...settings, config: resolve(config) };
+}
+
+function checkListeningAddress(text: string): string {
+  const address = text.replace(/^\[(.*)\]$/, "$1");
+  if (parseAddress(address.replace(/%.*/, "")) || parseTypedName(address)) return address;
+  throw new Error(
+    `${JSON.stringify(text)} is no address. Give one with no port, such as 127.0.0.1, or 0.0.0.0 for all.`,
+  );
+}
+
+function checkResolver(text: string): string {
+  const { host, port = "53" } = splitPort(text);
+  if (parseAddress(host) && /^[1-9]\d*$/.test(port) && Number(port) <= 65535) return text;
+  throw new Error(
+    `${JSON.stringify(text)} is no resolver's address. Write it as 10.0.0.2, 10.0.0.2:5353 or [fd00::2]:5353.`,
+  );
+}
+
+/** The message never quotes the value, since there is no telling where a malformed URL's password is. */
+function checkProxy(text: string): string {
+  const url = URL.parse(text);
+  const isBare = url?.hostname && url.pathname.length <= 1 && !url.search && !url.hash;
+  if (isBare && ["http:", "socks5:"].includes(url.protocol) && !/%(?![\da-f]{2})/i.test(text)) return text;
+  throw new Error(
+    'Expected http://HOST:PORT or socks5://HOST:PORT. "USER:PASSWORD@" may come before the host, with any / ? # or % in it percent-encoded.',
+  );
+}
+
+function checkFile(text: string, folder: string): string {
+  const path = resolve(folder, text);
+  if (statSync(path, { throwIfNoEntry: false })?.isFile()) return path;
+  throw new Error(`There is no file at ${path}. Give the path of a PEM file.`);
+}

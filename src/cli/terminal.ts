@@ -1,0 +1,58 @@
+/** What the CLI itself prints. Names and messages come from teams and sandboxes, and must not drive the terminal. */
+
+/** Control characters, and the marks that reorder or break a line. */
+const UNPRINTABLE = /[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu;
+
+/** On one line. The escapes are JSON's, so JSON keeps its meaning. */
+export function printable(text: string): string {
+  return text.replaceAll(UNPRINTABLE, (mark) => `\\u${mark.charCodeAt(0).toString(16).padStart(4, "0")}`);
+}
+
+export function printableLines(text: string): string {
+  return text.split("\n").map(printable).join("\n");
+}
+
+/** Takes more than a URL parser would, because a malformed URL's password is a password still. */
+export function hidePasswords(text: string): string {
+  return text.replaceAll(/\/\/.*@/g, "//***@");
+}
+
+export function note(message: string): void {
+  console.error(`glovebox: ${printableLines(message)}`);
+}
+
+export function printLines(lines: string[]): Promise<void> {
+  // The process exits when its command returns, and a pipe takes long output in pieces. The reader may leave early.
+  return new Promise((resolve) => {
+    process.stdout
+      .on("error", () => {})
+      .write(lines.map((line) => `${printable(line)}\n`).join(""), () => resolve());
+  });
+}
+
+export function printJson(value: unknown): Promise<void> {
+  return printLines(JSON.stringify(value, undefined, 2).split("\n"));
+}
+
+/** A table with a column for each of `columns`, or the items as they are. */
+export function printList<T>(
+  items: T[],
+  columns: Record<string, (item: T) => string>,
+  { json }: { json?: boolean },
+): Promise<void> {
+  if (json) return printJson(items);
+  const headings = Object.keys(columns);
+  const rows = [
+    headings,
+    ...items.map((item) => Object.values(columns).map((cell) => printable(cell(item)) || "-")),
+  ];
+  const widths = headings.map((_, at) => rows.reduce((width, row) => Math.max(width, row[at]!.length), 0));
+  return printLines(
+    rows.map((row) =>
+      row
+        .map((cell, at) => cell.padEnd(widths[at]!))
+        .join("  ")
+        .trimEnd(),
+    ),
+  );
+}

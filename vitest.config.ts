@@ -37,7 +37,7 @@ export default defineConfig({
     projects: [
       ...lanes.map((lane) => ({
         extends: true as const,
-        test: { name: `lane:${lane}`, include: ["test/behaviour/**/*.test.ts"], provide: { lane } },
+        test: { name: `lane:${lane}`, include: ["test/{behaviour,network}/**/*.test.ts"], provide: { lane } },
       })),
       ...["crun", "runc"].map((runtime) => ({
         extends: true as const,
@@ -58,7 +58,7 @@ export default defineConfig({
         test: {
           name: "core",
           include: ["src/**/*.test.ts", "test/**/*.test.ts"],
-          exclude: ["test/agent/**", "test/behaviour/**", "test/container/**"],
+          exclude: ["test/agent/**", "test/behaviour/**", "test/container/**", "test/network/**"],
         },
       },
     ],

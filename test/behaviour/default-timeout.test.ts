@@ -1,7 +1,10 @@
 import { TimeoutError } from "e2b";
 import { expect } from "vitest";
-import { test } from "../support/fixtures.ts";
+import { networkTest } from "../network/harness/fixtures.ts";
 import { serves, sh } from "../support/shell.ts";
+
+// npm asks its registry for a newer version of itself, so the server is kept off the real network.
+const test = networkTest(() => ({ trustsAuthority: false }));
 
 const DEV_SERVER = `
 require("node:http").createServer((request, response) => {

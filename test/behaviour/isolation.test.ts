@@ -5,7 +5,7 @@ import { FileNotFoundError } from "e2b";
 import { expect } from "vitest";
 import { take, textOf } from "../support/envd.ts";
 import { test } from "../support/fixtures.ts";
-import { attempt, background, countProcesses, serves, sh } from "../support/shell.ts";
+import { attempt, background, countProcesses, sh } from "../support/shell.ts";
 
 const asRoot = { user: "root" };
 
@@ -90,20 +90,11 @@ test("sandboxes share no processes or IPC objects", async ({ create }) => {
   expect(await sh(second, "ipcs -q")).not.toContain("0x");
 });
 
-test("loopback is the only interface that is up, and there is no route", async ({ sandbox }) => {
+test("loopback is the only interface that is up, and every route ends there", async ({ sandbox }) => {
+  const routes = "ip -4 route show table all; ip -6 route show table all";
+
   expect(await sh(sandbox, "ip -brief link show up | cut -d' ' -f1")).toBe("lo");
-  expect(await sh(sandbox, "ip -4 route; ip -6 route | grep -v 'dev lo' || true")).toBe("");
-});
-
-test("a sandbox reaches its own servers, but not a neighbour's or the API", async ({ server, create }) => {
-  const [first, second] = await Promise.all([create(), create()]);
-  const port = Number(new URL(server.url).port) === 8000 ? 8001 : 8000;
-  await background(first, `python3 -m http.server ${port}`);
-
-  await expect.poll(() => serves(first, port)).toBe(true);
-
-  expect(await serves(second, port)).toBe(false);
-  expect(await attempt(second, `curl -s ${server.url}/health`)).toMatchObject({ exitCode: 7 });
+  expect(await sh(sandbox, `(${routes}) | grep -v 'dev lo' || true`)).toBe("");
 });
 
 test("a command cannot find the channel to the host", async ({ sandbox }) => {

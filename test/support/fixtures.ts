@@ -63,7 +63,7 @@ export function skipWithout(feature: string, reason: string, skip: TestContext["
   return skip(reason);
 }
 
-function showLogOnFailure(server: TestServer, task: TestContext["task"], from = 0): void {
+export function showLogOnFailure(server: TestServer, task: TestContext["task"], from = 0): void {
   const log = server.log().slice(from);
   if (task.result?.state === "fail" && log) console.error(`The server's log:\n${log.slice(-4000)}`);
 }

@@ -10,7 +10,8 @@ import { PATIENCE_MS, scaled, until } from "./deadlines.ts";
 import { subfolders } from "./host.ts";
 import { type Reply, send, type SendOptions } from "./http.ts";
 
-export const CLI = join(process.env.GLOVEBOX_TEST_BUILD ?? join(import.meta.dirname, "../../dist"), "cli.js");
+export const CHECKOUT = join(import.meta.dirname, "../..");
+export const CLI = join(process.env.GLOVEBOX_TEST_BUILD ?? join(CHECKOUT, "dist"), "cli.js");
 export const TEST_IMAGES = "/var/lib/glovebox-test/images";
 
 export interface ServerSettings {
@@ -19,6 +20,8 @@ export interface ServerSettings {
   runtime?: string;
   /** More flags for `glovebox serve`. */
   flags?: string[];
+  /** A command, such as `nsenter`, that becomes the server without forking. */
+  wrapper?: string[];
   /** Added to the server's environment. */
   env?: Record<string, string>;
 }
@@ -164,12 +167,13 @@ export class TestServer {
   }
 
   async #launch(portFlags: string[]): Promise<void> {
-    const { pool = 1, overcommit, runtime, flags = [], env } = this.#settings;
+    const { pool = 1, overcommit, runtime, flags = [], wrapper = [], env } = this.#settings;
     const settings = Object.entries({ pool, overcommit, runtime }).flatMap(([name, value]) =>
       value === undefined ? [] : [`--${name}`, String(value)],
     );
     const log = openSync(this.home.log, "a");
-    this.#process = spawn(process.execPath, [CLI, "serve", ...portFlags, ...settings, ...flags], {
+    const [program, ...args] = [...wrapper, process.execPath, CLI, "serve"];
+    this.#process = spawn(program, [...args, ...portFlags, ...settings, ...flags], {
       env: { ...process.env, ...env, GLOVEBOX_HOME: this.home.root },
       stdio: ["ignore", log, log],
     });

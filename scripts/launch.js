@@ -16,11 +16,33 @@ const ROOT_COMMANDS = new Map([
   ["join", []],
 ]);
 
+/** sudo drops these, and `--mirror host` reads them. */
+const MIRROR_VARIABLES = [
+  "NPM_CONFIG_REGISTRY",
+  "NPM_CONFIG_USERCONFIG",
+  "NPM_CONFIG_GLOBALCONFIG",
+  "PIP_INDEX_URL",
+  "PIP_CONFIG_FILE",
+];
+
+const hidePasswords = (text) => text.replaceAll(/\/\/.*@/g, "//***@");
+
+/** sudo logs the variables that it keeps. A mirror with a login is refused, so only that it has one matters. */
+function carryMirrorVariables() {
+  for (const name of MIRROR_VARIABLES) {
+    const value = process.env[name.toLowerCase()] || process.env[name];
+    if (value) process.env[`GLOVEBOX_${name}`] = hidePasswords(value);
+  }
+}
+
 const args = process.argv.slice(2);
 const wantsHelp = args.includes("--help") || args.includes("-h");
 const groups = wantsHelp ? undefined : ROOT_COMMANDS.get(args[0]);
 
-void runSetup(["./glovebox", ...args], async () => {
+// Set-up's errors quote the command, and `--proxy` may hold a password.
+const typed = ["./glovebox", ...(groups ? args.map(hidePasswords) : args)];
+
+void runSetup(typed, async () => {
   checkPlatform();
   const isFirstRun = !hasDependencies();
   const needsBuild = isFirstRun || staleTargets().length > 0;
@@ -30,7 +52,10 @@ void runSetup(["./glovebox", ...args], async () => {
   if (needsBuild) await prepareCheckout();
 
   if (groups) {
-    if (!isRoot()) process.exit(await runAsRoot([import.meta.filename, ...args]));
+    if (!isRoot()) {
+      carryMirrorVariables();
+      process.exit(await runAsRoot([import.meta.filename, ...args]));
+    }
     await prepareHost(missingPackages(groups));
   }
   await import("../dist/cli.js");

@@ -26,6 +26,46 @@ export const positiveNumber = numberParser(
 export const count = numberParser(WHOLE, () => true, "a whole number");
 export const listeningPort = numberParser(WHOLE, (value) => value <= 65535, "a port from 0 to 65535");
 
+export const sandboxPort = numberParser(
+  WHOLE,
+  (value) => value > 0 && value <= 65535,
+  "a port from 1 to 65535",
+);
+/** Fifteen digits are exact in a double. */
+export const byteCount = numberParser(
+  /^\d{1,15}$/,
+  (value) => value > 0,
+  "a number of bytes above 0, with no unit",
+);
+
+export interface PortPair {
+  local?: number;
+  remote: number;
+}
+
+export function portPair(text: string): PortPair {
+  const [, local, remote] = /^(?:(\d+):)?(\d+)$/.exec(text) ?? [];
+  if (remote === undefined)
+    throw new InvalidArgumentError("Expected PORT or LOCAL:PORT, such as 5432 or 15432:5432.");
+  return { local: local === undefined ? undefined : listeningPort(local), remote: sandboxPort(remote) };
+}
+
+export function onOrOff(text: string): boolean {
+  if (!/^(on|off)$/i.test(text)) throw new InvalidArgumentError('Expected "on" or "off".');
+  return text.toLowerCase() === "on";
+}
+
+/** Gives each variable the reference that the server replaces with the secret's placeholder. */
+export function collectSecret(text: string, earlier: Record<string, string> = {}): Record<string, string> {
+  const [, variable = "", name = variable] = /^([A-Za-z_]\w*)(?:=([^{}]+))?$/.exec(text) ?? [];
+  if (variable === "") {
+    throw new InvalidArgumentError(
+      "Expected VARIABLE=NAME, or a NAME that suits a variable too (letters, digits and _).",
+    );
+  }
+  return { ...earlier, [variable]: `\${e2b.secrets.${name.toLowerCase()}}` };
+}
+
 export function collectVariable(text: string, earlier: Record<string, string> = {}): Record<string, string> {
   const [name = "", ...rest] = text.split("=");
   const value = rest.length > 0 ? rest.join("=") : process.env[name];

@@ -1,10 +1,12 @@
 /** Requests to the local server. `node:http` has no time limits of its own, ignores proxies and loads fast. */
 import { type IncomingMessage, type OutgoingHttpHeaders, request } from "node:http";
+import type { Duplex } from "node:stream";
 import { text } from "node:stream/consumers";
 import { GloveboxError } from "../errors.ts";
+import { printable } from "./terminal.ts";
 
 export interface Request {
-  method: "GET" | "POST" | "DELETE";
+  method: "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
   headers: OutgoingHttpHeaders;
   body?: Buffer | string;
   signal?: AbortSignal;
@@ -16,7 +18,8 @@ export class RefusedError extends GloveboxError {
   readonly reason: string | number;
 
   constructor({ code, message }: { code: string | number; message: string }) {
-    super("internal", message);
+    // It may quote a sandbox, which must not be able to add lines that pass for ours.
+    super("internal", printable(message));
     this.reason = code;
   }
 }
@@ -25,15 +28,39 @@ export async function send(url: string, { body, ...options }: Request): Promise<
   const response = await new Promise<IncomingMessage>((resolve, reject) => {
     request(url, options, resolve).on("error", reject).end(body);
   });
+  if ((response.statusCode ?? 0) < 300) return response;
+  throw await refusalIn(response, url);
+}
+
+/** Resolves with the connection, once the server has switched it to `protocol`. */
+export function upgrade(url: string, protocol: string, headers: OutgoingHttpHeaders): Promise<Duplex> {
+  return new Promise((resolve, reject) => {
+    request(url, { agent: false, headers: { ...headers, connection: "Upgrade", upgrade: protocol } })
+      .on("upgrade", (_response, socket, head) => {
+        // The other side may have ended already, and this one may still have something to send.
+        socket.allowHalfOpen = true;
+        socket.setNoDelay().on("error", reject).unshift(head);
+        resolve(socket);
+      })
+      .on("response", (response) => void refusalIn(response, url).then(reject, reject))
+      .on("error", reject)
+      .end();
+  });
+}
+
+async function refusalIn(response: IncomingMessage, url: string): Promise<RefusedError> {
   const status = response.statusCode ?? 0;
-  if (status < 300) return response;
   const answer = await text(response);
   const isJson = response.headers["content-type"]?.includes("json");
-  throw new RefusedError({
+  return new RefusedError({
     code: status,
     message: `${url} answered with status ${status}.`,
     ...(isJson && JSON.parse(answer)),
   });
+}
+
+export function isNotFound(error: unknown): error is RefusedError {
+  return error instanceof RefusedError && error.reason === 404;
 }
 
 /** Sends JSON and reads JSON. An empty answer reads as `{}`. */

@@ -3,8 +3,12 @@ import { Command, CommanderError } from "commander";
 import manifest from "../../package.json" with { type: "json" };
 import { GloveboxError, hasCode, messageOf } from "../errors.ts";
 import { locateHome } from "../home.ts";
+import { addPolicyCommands } from "./commands/policy.ts";
+import { addPortCommands } from "./commands/ports.ts";
 import { addRunCommand } from "./commands/run.ts";
+import { addSecretCommands } from "./commands/secret.ts";
 import { addServerCommands } from "./commands/server.ts";
+import { addTeamCommands } from "./commands/team.ts";
 import { EXIT } from "./exit.ts";
 import { hidePasswords, note, printableLines } from "./terminal.ts";
 
@@ -23,6 +27,10 @@ const program = new Command("glovebox")
 // These only declare the commands. Each is loaded when it is called, so that `run` waits for no other's libraries.
 addRunCommand(program, home);
 addServerCommands(program, home);
+addSecretCommands(program, home);
+addPolicyCommands(program, home);
+addPortCommands(program, home);
+addTeamCommands(program, home);
 
 try {
   await program.parseAsync();

@@ -6,10 +6,14 @@ import { EXIT, signalStatus } from "./exit.ts";
 import { RefusedError } from "./http.ts";
 import { ensureServer } from "./local-server.ts";
 import { type ProcessEvent, SandboxClient } from "./sandbox-client.ts";
+import { note } from "./terminal.ts";
 
 /** The sandbox's timeout, renewed while this process lives. It is how long a sandbox outlives `kill -9`. */
 const LEASE_SECONDS = 60;
 const RENEW_EVERY_MS = 10_000;
+
+/** As `gate/rule.ts` has it, which would take `run` too long to load. */
+const ALL_TRAFFIC = "0.0.0.0/0";
 
 const CANNOT_START: (string | number)[] = ["invalid_argument", "permission_denied", "unauthenticated"];
 
@@ -22,6 +26,11 @@ export interface RunOptions {
   /** MiB. */
   disk?: number;
   env?: Record<string, string>;
+  /** Variables whose values refer to stored secrets. */
+  secret?: Record<string, string>;
+  allow?: string[];
+  network: boolean;
+  policy?: string;
   user?: string;
   cwd?: string;
   /** Seconds. */
@@ -35,7 +44,8 @@ export async function run(home: Home, argv: string[], options: RunOptions): Prom
   const sandbox = await SandboxClient.create(server, {
     templateID: options.template,
     timeout: LEASE_SECONDS,
-    envVars: options.env,
+    envVars: { ...options.env, ...options.secret },
+    network: networkFor(options),
     cpuCount: options.cpu,
     memoryMB: options.memory,
     diskSizeMB: options.disk,
@@ -48,6 +58,10 @@ export async function run(home: Home, argv: string[], options: RunOptions): Prom
   } finally {
     await sandbox.kill().catch(() => {});
   }
+}
+
+function networkFor({ allow, network, policy }: RunOptions): object {
+  return { policy, ...((allow || !network) && { allowOut: allow, denyOut: [ALL_TRAFFIC] }) };
 }
 
 function whenInterrupted(): Promise<number> {
@@ -80,7 +94,7 @@ async function execute(
     pid = first.done ? undefined : first.value.start?.pid;
   } catch (error) {
     if (!(error instanceof RefusedError) || !CANNOT_START.includes(error.reason)) throw error;
-    console.error(`glovebox: ${error.message}`);
+    note(error.message);
     // The protocol gives a missing program the same code as a missing working folder.
     return error.message.startsWith(`Cannot start "${cmd}": there is no such program`)
       ? EXIT.commandNotFound

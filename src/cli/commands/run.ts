@@ -1,7 +1,7 @@
 /** Declares `glovebox run`. */
-import type { Command } from "commander";
+import { type Command, Option } from "commander";
 import type { Home } from "../../home.ts";
-import { collectVariable, positiveInteger, positiveNumber } from "../flags.ts";
+import { collect, collectSecret, collectVariable, positiveInteger, positiveNumber } from "../flags.ts";
 import type { RunOptions } from "../run.ts";
 
 export function addRunCommand(program: Command, home: Home): void {
@@ -19,6 +19,14 @@ export function addRunCommand(program: Command, home: Home): void {
       "set a variable, or pass on one of yours (repeatable)",
       collectVariable,
     )
+    .option(
+      "--secret <[VARIABLE=]NAME>",
+      "set a variable to a stored secret's placeholder (repeatable)",
+      collectSecret,
+    )
+    .option("--allow <rule>", "allow this destination, and deny the rest (repeatable)", collect)
+    .addOption(new Option("--no-network", "deny every destination").conflicts("allow"))
+    .option("--policy <name>", "a stored policy that must allow each destination too")
     .option("--user <name>", "the user inside the sandbox")
     .option("--cwd <path>", "the working folder inside the sandbox")
     .option("--timeout <seconds>", "kill the command after this long (default: never)", positiveNumber)

@@ -10,6 +10,7 @@ import { keyOf, type Setting, SETTING_NAMES, type SettingName, SETTINGS, type Se
 import { checkSettings } from "./values.ts";
 
 const MAX_KIB = 256;
+const NOT_UTF8 = "The file is not in UTF-8, as TOML must be. Save it as UTF-8.";
 const READABLE_BY_ALL = 0o004;
 
 const TYPES: Record<Setting["type"], { fits(value: unknown): boolean; expected: string }> = {
@@ -59,9 +60,11 @@ function readTrusted(path: string): { text: string; mode: number } {
     return { text: new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(file)), mode: stats.mode };
   } catch (error) {
     if (hasCode(error, "ENOENT", "ENOTDIR"))
-      throw refusal(path, "There is no such config file. Create it, or name another with --config.");
-    if (hasCode(error, "ERR_ENCODING_INVALID_ENCODED_DATA"))
-      throw refusal(path, "The file is not in UTF-8, as TOML must be. Save it as UTF-8.");
+      throw refusal(
+        path,
+        'There is no such config file. Create it, or name another with "glovebox start --config FILE".',
+      );
+    if (hasCode(error, "ERR_ENCODING_INVALID_ENCODED_DATA")) throw refusal(path, NOT_UTF8);
     throw error;
   } finally {
     if (file !== undefined) closeSync(file);
@@ -79,8 +82,7 @@ function problemWith(stats: Stats): string | undefined {
 }
 
 function parseToml(path: string, text: string): Record<string, unknown> {
-  if (text.includes("\0"))
-    throw refusal(path, "The file is not in UTF-8, as TOML must be. Save it as UTF-8.");
+  if (text.includes("\0")) throw refusal(path, NOT_UTF8);
   try {
     return parse(text);
   } catch (error) {
@@ -88,8 +90,8 @@ function parseToml(path: string, text: string): Record<string, unknown> {
     // The rest of the library's message is an excerpt of the file.
     const [problem] = error.message.split("\n");
     throw refusal(
-      `${path}, line ${error.line}`,
-      `${problem}. Write each setting once, as key = value, with strings in straight quotes: host = "0.0.0.0"`,
+      `${path}, line ${error.line}, column ${error.column}`,
+      `${problem}. Write each setting once, as key = value, with plain spaces, LF or CRLF line ends, and strings in straight quotes: host = "0.0.0.0"`,
     );
   }
 }

@@ -24,12 +24,12 @@ const CHECKS: Record<SettingName, Check> = {
   proxyExcept: (text) => parseRule(text).text,
   extraCa: checkFile,
   mirror: checkMirrorEntry,
-  domain: (text) => text,
+  domain: checkDomain,
   tlsCert: checkFile,
   tlsKey: checkFile,
   tlsPort: listeningPort,
   tlsHost: checkListeningAddress,
-  trustProxy: (text) => parseAddressRule(text).text,
+  trustProxy: checkPeer,
 };
 
 export interface Origin {
@@ -72,7 +72,7 @@ function checkListeningAddress(text: string): string {
 
 function checkResolver(text: string): string {
   const { host, port = "53" } = splitPort(text);
-  if (parseAddress(host) && /^[1-9]\d*$/.test(port) && Number(port) <= 65535) return text;
+  if (parseAddress(host) && isPort(port)) return text;
   throw new Error(
     `${JSON.stringify(text)} is no resolver's address. Write it as 10.0.0.2, 10.0.0.2:5353 or [fd00::2]:5353.`,
   );
@@ -84,8 +84,25 @@ function checkProxy(text: string): string {
   const isBare = url?.hostname && url.pathname.length <= 1 && !url.search && !url.hash;
   if (isBare && ["http:", "socks5:"].includes(url.protocol) && !/%(?![\da-f]{2})/i.test(text)) return text;
   throw new Error(
-    'Expected http://HOST:PORT or socks5://HOST:PORT. "USER:PASSWORD@" may come before the host, with any / ? # or % in it percent-encoded.',
+    "Expected http://HOST:PORT or socks5://HOST:PORT. In a user or a password, any / ? # or % must be percent-encoded.",
   );
+}
+
+function checkDomain(text: string): string {
+  const { host, port = "443" } = splitPort(text.replaceAll(/^https?:\/\/|\/$/gi, ""));
+  if (parseTypedName(host) && isPort(port)) return text;
+  throw new Error(
+    `${JSON.stringify(text)} is not a domain. Give a name with no wildcard or path, such as previews.example.com or http://previews.example.com:8080.`,
+  );
+}
+
+function checkPeer(text: string): string {
+  if (parseAddressRule(text).firstPort === 0) return text;
+  throw new Error(`${JSON.stringify(text)} has a port. Give only the proxy's address, or a CIDR.`);
+}
+
+function isPort(text: string): boolean {
+  return /^[1-9]\d*$/.test(text) && Number(text) <= 65535;
 }
 
 function checkFile(text: string, folder: string): string {

@@ -1,0 +1,55 @@
+/** Declares `glovebox policy`. */
+import { type Command, Option } from "commander";
+import type { Home } from "../../home.ts";
+import { byteCount, collect, positiveInteger } from "../flags.ts";
+import type { AttachOptions, SetPolicyOptions } from "../policy.ts";
+import type { ListOptions, TeamOptions } from "../team-client.ts";
+import { listCommand, teamCommand } from "./team.ts";
+
+const load = () => import("../policy.ts");
+
+export function addPolicyCommands(program: Command, home: Home): void {
+  const policy = program.command("policy").description("say what sandboxes may reach");
+
+  teamCommand(policy, "set <name>", "create or replace a policy, for running sandboxes too")
+    .option("--allow <rule>", "allow this; with no --deny, the rest is denied (repeatable)", collect)
+    .option("--deny <rule>", "deny this, unless an --allow covers it (repeatable)", collect)
+    .option("--max-connections <count>", "how many a sandbox may have open at once", positiveInteger)
+    .option("--max-bytes-per-second <bytes>", "a sandbox's bandwidth", byteCount)
+    .option("--max-total-bytes <bytes>", "a sandbox's traffic in all", byteCount)
+    .action(async (name: string, options: SetPolicyOptions) => (await load()).setPolicy(home, name, options));
+
+  listCommand(policy, "ls", "list the policies").action(async (options: ListOptions) =>
+    (await load()).listPolicies(home, options),
+  );
+
+  listCommand(policy, "show <name>", "print a policy's rules and limits, and what it is attached to").action(
+    async (name: string, options: ListOptions) => (await load()).showPolicy(home, name, options),
+  );
+
+  teamCommand(policy, "rm <name>", "remove a policy that nothing uses").action(
+    async (name: string, options: TeamOptions) => (await load()).removePolicy(home, name, options),
+  );
+
+  withTarget(
+    teamCommand(policy, "attach <name>", "apply a policy to a template or to the whole team"),
+  ).action(async (name: string, options: AttachOptions) => (await load()).attachPolicy(home, name, options));
+
+  withTarget(teamCommand(policy, "detach <name>", "undo an attach")).action(
+    async (name: string, options: AttachOptions) => (await load()).detachPolicy(home, name, options),
+  );
+
+  listCommand(
+    policy,
+    "suggest <sandbox>",
+    "print the tightest allowlist that lets a sandbox's run through",
+  ).action(async (sandbox: string, options: ListOptions) =>
+    (await load()).suggestPolicy(home, sandbox, options),
+  );
+}
+
+function withTarget(command: Command): Command {
+  return command
+    .option("--template <name>", "the sandboxes that are made from this template from now on")
+    .addOption(new Option("--ceiling", "all of the team's sandboxes").conflicts("template"));
+}

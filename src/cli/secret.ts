@@ -1,0 +1,75 @@
+/** `glovebox secret`. */
+import { GloveboxError } from "../errors.ts";
+import type { Home } from "../home.ts";
+import { isNotFound } from "./http.ts";
+import { readSecretValue } from "./secret-value.ts";
+import { type ListOptions, route, TeamClient, type TeamOptions } from "./team-client.ts";
+import { note, printable, printList } from "./terminal.ts";
+
+interface Secret {
+  name: string;
+  currentVersion: number;
+  hosts?: string[];
+  methods?: string[];
+  paths?: string[];
+  updatedAt: string;
+}
+
+export interface SetSecretOptions extends TeamOptions {
+  host?: string[];
+  method?: string[];
+  path?: string[];
+  fromEnv?: string;
+}
+
+/** `--host` restates where the secret may go. A rotation without it keeps that as it is. */
+export async function setSecret(home: Home, name: string, options: SetSecretOptions): Promise<void> {
+  const { host, method, path, fromEnv } = options;
+  const address = route`/secrets/${name}`;
+  const api = await TeamClient.open(home, options);
+  const existing = await api.call<Secret>("GET", address).catch((error: unknown) => {
+    if (!isNotFound(error)) throw error;
+  });
+  if (!host && (!existing || method || path)) {
+    throw new GloveboxError(
+      "invalid_argument",
+      "Say which hosts the secret is for, as in --host api.example.com.",
+    );
+  }
+
+  const body = {
+    value: await readSecretValue(name, fromEnv),
+    ...(host && { hosts: host, methods: method ?? [], paths: path ?? [] }),
+  };
+  const secret = await (existing
+    ? api.call<Secret>("POST", address, body)
+    : api.call<Secret>("POST", "/secrets", { name, ...body }));
+  const scope = `hosts: ${listed(secret.hosts, "none")}; methods: ${listed(secret.methods)}; paths: ${listed(secret.paths)}`;
+  note(printable(`${existing ? "Rotated" : "Stored"} the secret ${secret.name} (${scope}).`));
+}
+
+export async function listSecrets(home: Home, options: ListOptions): Promise<void> {
+  const api = await TeamClient.open(home, options);
+  await printList(
+    await api.list<Secret>("/secrets"),
+    {
+      NAME: ({ name }) => name,
+      VERSION: ({ currentVersion }) => String(currentVersion),
+      HOSTS: ({ hosts }) => listed(hosts, "none"),
+      METHODS: ({ methods }) => listed(methods),
+      PATHS: ({ paths }) => listed(paths),
+      UPDATED: ({ updatedAt }) => updatedAt,
+    },
+    options,
+  );
+}
+
+export async function removeSecret(home: Home, name: string, options: TeamOptions): Promise<void> {
+  const api = await TeamClient.open(home, options);
+  await api.call("DELETE", route`/secrets/${name}`);
+  note(`Removed the secret ${name}.`);
+}
+
+function listed(items: string[] | undefined, ifNone = "any"): string {
+  return items?.join(",") || ifNone;
+}

@@ -1,0 +1,60 @@
+/** The REST API, called by the operator on behalf of a team. */
+import type { OutgoingHttpHeaders } from "node:http";
+import type { Duplex } from "node:stream";
+import { json } from "node:stream/consumers";
+import type { Connection } from "../connection.ts";
+import { GloveboxError } from "../errors.ts";
+import type { Home } from "../home.ts";
+import { call, type Request, send, upgrade } from "./http.ts";
+import { ensureServer } from "./local-server.ts";
+
+export interface TeamOptions {
+  team: string;
+}
+
+export interface ListOptions extends TeamOptions {
+  json?: boolean;
+}
+
+export class TeamClient {
+  readonly #url: string;
+  readonly #headers: OutgoingHttpHeaders;
+
+  /** Starts the server if none runs. */
+  static async open(home: Home, { team }: TeamOptions): Promise<TeamClient> {
+    return new TeamClient(await ensureServer(home), team);
+  }
+
+  constructor({ url, controlToken }: Connection, team: string) {
+    this.#url = url;
+    this.#headers = { authorization: `Bearer ${controlToken}`, "glovebox-team": encodeURIComponent(team) };
+  }
+
+  call<T>(method: Request["method"], path: string, body?: object): Promise<T> {
+    return call<T>(this.#url + path, { method, headers: this.#headers }, body);
+  }
+
+  /** Every page. */
+  async list<T>(path: string): Promise<T[]> {
+    const items: T[] = [];
+    for (let query = ""; ;) {
+      const response = await send(this.#url + path + query, { method: "GET", headers: this.#headers });
+      items.push(...((await json(response)) as T[]));
+      const token = response.headers["x-next-token"];
+      if (!token) return items;
+      query = `?nextToken=${encodeURIComponent(String(token))}`;
+    }
+  }
+
+  upgrade(path: string, protocol: string): Promise<Duplex> {
+    return upgrade(this.#url + path, protocol, this.#headers);
+  }
+}
+
+/** Keeps each value within one segment of the path. Otherwise `link rm SANDBOX ..` would address the sandbox. */
+export function route(parts: TemplateStringsArray, ...values: (string | number)[]): string {
+  const unusable = values.find((value) => /^\.{0,2}$/.test(String(value)));
+  if (unusable !== undefined)
+    throw new GloveboxError("invalid_argument", `"${unusable}" is not a name or an id.`);
+  return String.raw(parts, ...values.map(encodeURIComponent));
+}

@@ -2,6 +2,9 @@ import { expect } from "vitest";
 import { networkTest } from "../network/harness/fixtures.ts";
 import { python, sh } from "../support/shell.ts";
 
+// pip and npm ask their registries for newer versions of themselves, so the server is kept off the real network.
+const test = networkTest(() => ({ trustsAuthority: false }));
+
 const BUILD_WHEEL = `
 import zipfile
 with zipfile.ZipFile("greet-1.0-py3-none-any.whl", "w") as wheel:
@@ -76,9 +79,6 @@ test("dpkg installs a package", async ({ sandbox }) => {
 test("threads, process pools and local names work", async ({ sandbox }) => {
   const program = `
 import multiprocessing.pool, socket
-
-// pip and npm ask their registries for newer versions of themselves, so the server is kept off the real network.
-const test = networkTest(() => ({ trustsAuthority: false }));
 with multiprocessing.Pool(2) as processes, multiprocessing.pool.ThreadPool(2) as threads:
     print(processes.map(abs, [-1, -2]), threads.map(abs, [-3]))
 print(socket.gethostbyname("localhost"), socket.gethostbyname(socket.gethostname())[:4])`;

@@ -47,6 +47,14 @@ export class MockDns {
     this.#zone.set(name, { records: Array.isArray(records) ? () => records : records, ttl });
   }
 
+  /** For mocks that resolve names themselves. It is no query. */
+  addressOf(name: string): string | undefined {
+    return this.#zone
+      .get(name)
+      ?.records("A")
+      .find((record) => typeof record === "string");
+  }
+
   /** How many queries of a type there were for a name. */
   count(name: string, type = "A"): number {
     return this.queries.filter((query) => query.name === name && query.type === type).length;

@@ -22,6 +22,13 @@ const CALLS = {
     return socket;
   },
 
+  async connect({ address, port }) {
+    // Paused, so that a server's first bytes wait for the parent.
+    const socket = connect(port, address).pause();
+    await once(socket, "connect");
+    return socket;
+  },
+
   /** `outside` listens in the parent's namespace. */
   relay({ port }, outside) {
     const options = { allowHalfOpen: true, noDelay: true };
@@ -47,7 +54,7 @@ async function answer({ id, call, ...details }, handle) {
     const socket = await CALLS[call](details, handle);
     process.send({ id }, socket, () => {
       // Closed before the parent hears that it is ready, so that nothing arrives here in its place.
-      socket?.close();
+      socket?.close?.();
       process.send({ id, isDone: true });
     });
   } catch (error) {

@@ -2,7 +2,7 @@
 import { type ChildProcess, execFileSync, spawn } from "node:child_process";
 import type { Socket as UdpSocket } from "node:dgram";
 import { once } from "node:events";
-import { type AddressInfo, createServer, type Server } from "node:net";
+import { type AddressInfo, createServer, type Server, type Socket } from "node:net";
 import { join } from "node:path";
 import { until } from "../../support/deadlines.ts";
 import { CHECKOUT } from "../../support/server.ts";
@@ -83,6 +83,13 @@ export class Namespace {
     const socket = (await this.#call({ call: "bind", address, port })) as UdpSocket;
     this.#closers.push(() => socket.close());
     return socket;
+  }
+
+  async connect(address: string, port: number): Promise<Socket> {
+    const socket = (await this.#call({ call: "connect", address, port })) as Socket;
+    socket.allowHalfOpen = true;
+    this.#closers.push(() => socket.destroy());
+    return socket.on("error", () => socket.destroy());
   }
 
   /** Picks a free port on the machine's loopback, and joins it to the same port on the loopback inside. */

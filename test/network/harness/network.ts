@@ -120,6 +120,10 @@ export class Network {
     return server;
   }
 
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.dispose();
+  }
+
   /** Dispose of its servers first. */
   async dispose(): Promise<void> {
     await Promise.all([this.machine.dispose(), this.internet.dispose()]);

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { checkPlatform } from "../../scripts/setup/probe.js";
 import { temporaryFolder } from "../images/folders.ts";
-import { CHECKOUT, finished } from "./launcher.ts";
+import { CHECKOUT, finished, GLOVEBOX } from "./launcher.ts";
 
 const RECORD_CALL = '#!/bin/sh\necho "$0 $*" >> "${0%/*}/installs"\nexit 1\n';
 const REFUSING_SUDO = "#!/bin/sh\necho 'sudo: a password is required' >&2\nexit 1\n";
@@ -62,6 +62,31 @@ test("sudo is given this Node and the names of the variables to keep, never thei
   );
   expect(stderr).toMatch(/ -- \/\S+\/glovebox-folder-\w+\/bin\/node /);
   expect(stderr).not.toMatch(/hunter2|UNRELATED/);
+});
+
+/** `glovebox start` from the built checkout, which goes straight to sudo. */
+function startAsOrdinaryUser(sudo: string, flags: string[], env = {}) {
+  const bin = temporaryFolder({ sudo });
+  cpSync(process.execPath, join(bin, "node"));
+  const [program, ...args] = [...AS_ORDINARY_USER, GLOVEBOX, "start", ...flags];
+  return finished(
+    spawn(program!, args, { detached: true, env: { PATH: `${bin}:${process.env.PATH}`, ...env } }),
+  );
+}
+
+test("the variables that name mirrors pass through sudo, without their passwords", async () => {
+  const sudo = '#!/bin/sh\n[ "$2" = true ] && exit 0\necho "$1 $GLOVEBOX_PIP_INDEX_URL"\n';
+
+  const { stdout } = await startAsOrdinaryUser(sudo, [], { PIP_INDEX_URL: "https://ada:hunter2@pip.test/" });
+
+  expect(stdout).toMatch(/GLOVEBOX_PIP_INDEX_URL\S* https:\/\/\*\*\*@pip\.test\/\n/);
+});
+
+test("the command that is quoted for root leaves out a proxy's password", async () => {
+  const { stderr } = await startAsOrdinaryUser(REFUSING_SUDO, ["--proxy", "http://ada:hunter2@proxy.test"]);
+
+  expect(stderr).toMatch(/su -c .*--proxy .*proxy\.test/);
+  expect(stderr).not.toContain("hunter2");
 });
 
 test.for([

@@ -1,6 +1,7 @@
 /** The file through which the server tells a local user's CLI where it listens and which key to use. */
-import { chownSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { writeFileAtomically } from "./atomic-file.ts";
 import { hasCode } from "./errors.ts";
 import type { Home } from "./home.ts";
 
@@ -27,10 +28,5 @@ export function readConnection(home: Home, uid: number): Connection | undefined 
 }
 
 export function writeConnection(home: Home, uid: number, connection: Connection): void {
-  const path = join(home.clients, `${uid}.json`);
-  const draft = `${path}.${process.pid}`;
-  rmSync(draft, { force: true });
-  writeFileSync(draft, JSON.stringify(connection), { mode: 0o600, flag: "wx", flush: true });
-  chownSync(draft, uid, -1);
-  renameSync(draft, path);
+  writeFileAtomically(join(home.clients, `${uid}.json`), JSON.stringify(connection), uid);
 }

@@ -9,7 +9,11 @@ export type ErrorCode =
   /** No such running sandbox. Another team's sandbox is reported the same way. */
   | "sandbox_not_found"
   | "already_exists"
-  /** The sandbox's kernel refused a file operation, even to root. */
+  /** Other things depend on it. */
+  | "in_use"
+  /** Nothing in the sandbox listens on the port. */
+  | "port_closed"
+  /** The caller or its team may not do this, or the sandbox's kernel refused a file operation even to root. */
   | "permission_denied"
   /** The idempotency key was first used with other parameters. */
   | "idempotency_request_mismatch"

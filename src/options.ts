@@ -1,5 +1,5 @@
 /** What an operator can set when starting the server. */
-export interface ServerOptions {
+export interface ServerOptions extends GateOptions, PreviewOptions {
   host: string;
   /** Absent means the port that this data folder used last, else `DEFAULT_PORT`, else any free one. */
   port?: number;
@@ -9,6 +9,41 @@ export interface ServerOptions {
   overcommit: number;
   /** The name or path of crun or runc. Absent means the first of them on the PATH. */
   runtime?: string;
+}
+
+export interface GateOptions {
+  /** Addresses and CIDRs, each with optional ports, that sandboxes may reach although they are not public. */
+  allowPrivate?: string[];
+  /** Resolvers' addresses, each with an optional port. Absent means those in the host's resolv.conf. */
+  dns?: string[];
+  /** An `http://` or `socks5://` URL, which may hold a user and a password. */
+  proxy?: string;
+  /** Sends the proxy names, in place of the addresses that the gate has checked. */
+  proxyDns?: boolean;
+  /** Rules for the destinations that are dialled without the proxy. */
+  proxyExcept?: string[];
+  /** PEM files of authorities that the gate and sandboxes trust. */
+  extraCa?: string[];
+  mirror?: Mirrors;
+}
+
+export const MIRROR_KINDS = ["apt", "apt-security", "npm", "pip"] as const;
+
+/** URLs. */
+export type Mirrors = { [Kind in (typeof MIRROR_KINDS)[number]]?: string };
+
+export interface PreviewOptions {
+  /** Previews are `<port>-<id>.<domain>`. It may have a port, and `http://` or `https://` in front. */
+  domain?: string;
+  /** PEM files. With both, the server also listens with TLS, on `tlsPort`. */
+  tlsCert?: string;
+  tlsKey?: string;
+  /** Absent means 443. */
+  tlsPort?: number;
+  /** Where the TLS port listens. Absent means `host`. */
+  tlsHost?: string;
+  /** Addresses and CIDRs of reverse proxies whose `X-Forwarded-*` headers are believed. */
+  trustProxy?: string[];
 }
 
 export const DEFAULT_PORT = 4280;

@@ -4,8 +4,10 @@ import { mkdtempSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { pino } from "pino";
 import { createListener } from "./api/listener.ts";
+import { siteOf } from "./api/previews/site.ts";
 import { readConnection, writeConnection } from "./connection.ts";
 import { GloveboxError } from "./errors.ts";
+import { Gate } from "./gate/gate.ts";
 import { type Home, invokingUid, prepareHome } from "./home.ts";
 import { Capacity, memoryForSandboxesMiB } from "./host/capacity.ts";
 import { checkLane, type LaneCheck } from "./host/lane-check.ts";
@@ -17,11 +19,15 @@ import type { Lane } from "./lanes/lane.ts";
 import { Ledger } from "./ledger/ledger.ts";
 import { listen } from "./listen.ts";
 import type { ServerOptions } from "./options.ts";
+import { Charters } from "./sandboxes/charters.ts";
 import { Records } from "./sandboxes/records.ts";
 import { Sandboxes } from "./sandboxes/sandboxes.ts";
 import { lockForServer } from "./store/lock.ts";
 import { openSqlite } from "./store/sqlite.ts";
+import { Policies } from "./teams/policies.ts";
+import { Secrets } from "./teams/secrets.ts";
 import { Teams } from "./teams/teams.ts";
+import { Vault } from "./teams/vault.ts";
 
 export type { LaneCheck };
 
@@ -42,6 +48,7 @@ export async function startServer(home: Home, options: ServerOptions): Promise<R
   const unwind = async (): Promise<void> => {
     for (let step; (step = undo.pop());) await step();
   };
+  const ownPorts = new Set<number>();
   let killSandboxes = false;
   let requestStop!: () => void;
   const stopRequested = new Promise<void>((resolve) => (requestStop = resolve));
@@ -54,6 +61,22 @@ export async function startServer(home: Home, options: ServerOptions): Promise<R
     const ledger = new Ledger(store, log);
     undo.push(() => ledger.close());
 
+    const vault = await Vault.open(store, join(home.store, "master-key.json"));
+    const [teams, policies, secrets] = [
+      new Teams(store, ledger),
+      new Policies(store, ledger),
+      new Secrets(store, ledger, vault),
+    ];
+    await Promise.all([teams.load(), policies.load(), secrets.load()]);
+
+    const gate = await Gate.open({
+      ...options,
+      authorityFile: join(home.store, "authority.json"),
+      layersFolder: join(home.lanes, "gate-layers"),
+      ownPorts,
+      log,
+    });
+    undo.push(() => gate.close());
     const templates = openTemplates(home);
     const memoryMiB = memoryForSandboxesMiB();
     const host = new LocalHost({
@@ -61,31 +84,48 @@ export async function startServer(home: Home, options: ServerOptions): Promise<R
       poolSize: options.pool,
       lanes: await openLanes(home.lanes, memoryMiB, options),
       capacity: new Capacity(home.lanes, memoryMiB, options.overcommit),
+      gate,
       disksFolder: home.lanes,
       log,
     });
     undo.push(() => host.close());
-    const sandboxes = new Sandboxes({ host, templates, records: new Records(store, ledger), log });
+    const [records, charters] = [new Records(store, ledger, vault), new Charters(policies, secrets)];
+    const sandboxes = new Sandboxes({ host, templates, records, charters, ledger, log });
     undo.push(() => sandboxes.close({ kill: killSandboxes }));
     await sandboxes.recover();
 
-    const teams = new Teams(store, ledger);
     const last = readConnection(home, 0);
     const apiKey = await localKey(teams, last?.apiKey);
-    const { http, url } = await listen(options, last && Number(new URL(last.url).port || 80));
-    undo.push(() => http.close().closeAllConnections());
-    const [domain, controlToken] = [`localhost:${url.port || 80}`, randomBytes(24).toString("hex")];
+    const listeners = await listen(options, log, last && Number(new URL(last.url).port || 80));
+    undo.push(() => listeners.close());
+    const { url, ports } = listeners;
+    for (const port of ports) ownPorts.add(port);
+    const [site, controlToken] = [siteOf(options, ports[0]), randomBytes(24).toString("hex")];
     const stop = (how: { killSandboxes: boolean }): void => {
       killSandboxes = how.killSandboxes;
       requestStop();
     };
-    http.on("request", createListener({ sandboxes, teams, ledger, host, log, domain, controlToken, stop }));
+    listeners.serve(
+      createListener({
+        ...site,
+        sandboxes,
+        teams,
+        policies,
+        secrets,
+        templates,
+        ledger,
+        host,
+        log,
+        controlToken,
+        stop,
+      }),
+    );
 
     for (const uid of localUsers(home)) {
       writeConnection(home, uid, {
         version: 1,
         url: url.origin,
-        domain,
+        domain: site.domain,
         apiKey,
         controlToken,
         pid: process.pid,
@@ -135,7 +175,7 @@ async function baseImage(templates: Templates): Promise<Image> {
 /** The key that local users get. It stays the same for as long as their files keep it. */
 async function localKey(teams: Teams, lastKey: string | undefined): Promise<string> {
   if (lastKey && (await teams.authenticate(lastKey))) return lastKey;
-  return teams.createKey((await teams.idOf(DEFAULT_TEAM)) ?? (await teams.create(DEFAULT_TEAM)));
+  return teams.createKey(teams.idOf(DEFAULT_TEAM) ?? (await teams.create(DEFAULT_TEAM)));
 }
 
 /** Root, whoever started the server, and whoever was let in before. */

@@ -1,7 +1,8 @@
 // The agent: PID 1 of a sandbox. It does what must happen inside, for a host that holds all the policy.
 //
-// usage: agent HIERARCHIES
+// usage: agent HIERARCHIES NETWORK_FD
 // Descriptor 3 is the channel's listening socket. The cgroups' descriptors follow it; see cgroups.h.
+// NETWORK_FD and the next are the sockets that capture TCP and DNS; see network.h.
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -19,6 +20,7 @@
 #include "cgroups.h"
 #include "commands.h"
 #include "loop.h"
+#include "network.h"
 #include "relay.h"
 #include "worker.h"
 #include "workers.h"
@@ -61,11 +63,14 @@ static void open_stream(struct stream *stream, struct reader request) {
       [OP_RESIZE] = open_resize,
       [OP_SET_LIFETIME] = open_set_lifetime,
       [OP_DISK_USAGE] = open_disk_usage,
+      [OP_ACCEPT] = open_accept,
+      [OP_DIAL] = open_dial,
+      [OP_LOOKUPS] = open_lookups,
   };
   struct reader fields = request;
   uint8_t operation = take_u8(&fields);
   if (operation >= OP_STAT && operation <= OP_WATCH) relay_open(stream, request);
-  else if (operation >= OP_SPAWN && operation <= OP_DISK_USAGE) handlers[operation](stream, fields);
+  else if (operation >= OP_SPAWN && operation <= OP_LOOKUPS) handlers[operation](stream, fields);
   else stream_end(stream, ENOSYS);
 }
 
@@ -91,7 +96,7 @@ int main(int argc, char **argv) {
   // Root in the sandbox can then neither trace us nor open our descriptors through /proc.
   if (prctl(PR_SET_DUMPABLE, 0) < 0) err(1, "become undumpable");
   if (argc == 1 && strcmp(argv[0], WORKER_NAME) == 0) worker_main();
-  if (argc != 2) errx(2, "usage: agent HIERARCHIES");
+  if (argc != 3) errx(2, "usage: agent HIERARCHIES NETWORK_FD");
   if (!cgroups_adopt(FIRST_CGROUP_FD, atoi(argv[1]))) err(1, "join the agent's cgroup");
   detach_from_runtime();
   umask(022);
@@ -105,8 +110,11 @@ int main(int argc, char **argv) {
 
   fcntl(LISTENER_FD, F_SETFL, O_NONBLOCK);
   channel_start(LISTENER_FD, open_stream);
+  connections_start(atoi(argv[2]));
+  lookups_start(atoi(argv[2]) + 1);
   for (;;) {
     channel_advance();
+    connections_advance();
     processes_advance();
     workers_advance();
     exit_if_abandoned();

@@ -10,6 +10,8 @@ enum {
   // What a stream may send before it waits for credit. Each frame costs its size plus the overhead.
   WINDOW_BYTES = 512 * 1024,
   FRAME_OVERHEAD_BYTES = 64,
+  // What TCP connections divide among them, in each direction. Each has at least a chunk.
+  SHARED_WINDOW_BYTES = 8 * 1024 * 1024,
   MAX_STREAMS = 1024,
   MAX_PROCESSES = 256,
 };
@@ -26,6 +28,9 @@ enum operation {
   OP_RESIZE,
   OP_SET_LIFETIME,
   OP_DISK_USAGE,
+  OP_ACCEPT,
+  OP_DIAL,
+  OP_LOOKUPS,
 
   OP_STAT = 32,
   OP_LIST_FOLDER,

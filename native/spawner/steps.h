@@ -35,7 +35,8 @@ void step_bind_file(char **args);
 void step_bind_idmapped(char **args);
 void step_make_read_only(char **args);
 
-void step_user_namespace(char **args);
+void step_namespaces(char **args);
+void step_capture(char **args);
 
 void step_remove_cgroup(char **args);
 void step_remove(char **args);

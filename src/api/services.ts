@@ -1,18 +1,23 @@
 /** What the API is given to work with. */
 import type { Logger } from "pino";
 import type { Host } from "../host/host.ts";
+import type { Templates } from "../images/image.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Sandboxes } from "../sandboxes/sandboxes.ts";
+import type { Policies } from "../teams/policies.ts";
+import type { Secrets } from "../teams/secrets.ts";
 import type { Teams } from "../teams/teams.ts";
+import type { Site } from "./previews/site.ts";
 
-export interface Services {
+export interface Services extends Site {
   sandboxes: Sandboxes;
   teams: Teams;
+  policies: Policies;
+  secrets: Secrets;
+  templates: Templates;
   ledger: Ledger;
   host: Host;
   log: Logger;
-  /** Under which `<port>-<id>` names a sandbox's port. */
-  domain: string;
   /** Opens the `/control` routes. */
   controlToken: string;
   stop(options: { killSandboxes: boolean }): void;

@@ -7,7 +7,7 @@ import { errno, explainFailure, type Explanations } from "./failures.ts";
 import { type FieldReader, FieldWriter } from "./fields.ts";
 import { cleanPath } from "./paths.ts";
 import { Operation } from "./protocol.ts";
-import type { Stream } from "./stream.ts";
+import { type Stream, StreamEndedError } from "./stream.ts";
 
 /** Operations run as root. The user decides where relative paths start and who owns new files. */
 export interface Caller {
@@ -111,6 +111,8 @@ export class Files {
       for await (const chunk of data) await stream.write(chunk);
       stream.endWriting();
       return await stream.result((result) => cleanPath(result.string()));
+    } catch (error) {
+      throw error instanceof StreamEndedError ? stream.violation("an upload ended early") : error;
     } finally {
       stream.close();
     }

@@ -5,11 +5,13 @@ import { Commands } from "./commands.ts";
 import { explainFailure } from "./failures.ts";
 import { FieldWriter } from "./fields.ts";
 import { Files } from "./files.ts";
+import { Network } from "./network.ts";
 import { Operation, type ProtocolError } from "./protocol.ts";
 
 export class Guest {
   readonly commands: Commands;
   readonly files: Files;
+  readonly network: Network;
   readonly #channel: Channel;
 
   /** `onLost` is called if the agent goes away or breaks the protocol. */
@@ -17,6 +19,7 @@ export class Guest {
     this.#channel = new Channel(socket, onLost);
     this.commands = new Commands(this.#channel);
     this.files = new Files(this.#channel);
+    this.network = new Network(this.#channel);
   }
 
   /** Resolves to whether the agent answered. */

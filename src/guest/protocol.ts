@@ -8,6 +8,8 @@ export const CHUNK_BYTES = 64 * 1024;
 /** What a stream may send before it waits for credit. Each frame costs its size plus the overhead. */
 export const WINDOW_BYTES = 512 * 1024;
 export const FRAME_OVERHEAD_BYTES = 64;
+/** What TCP connections divide among them, in each direction. Each has at least a chunk. */
+export const SHARED_WINDOW_BYTES = 8 * 1024 * 1024;
 export const MAX_STREAMS = 1024;
 export const MAX_COMMANDS = 256;
 
@@ -23,6 +25,9 @@ export const Operation = {
   resize: 7,
   setLifetime: 8,
   diskUsage: 9,
+  accept: 10,
+  dial: 11,
+  lookups: 12,
   stat: 32,
   listFolder: 33,
   makeFolder: 34,

@@ -16,6 +16,12 @@ export interface StreamOptions {
   signal?: AbortSignal | undefined;
   /** May use the last few streams, which clients cannot take. */
   isUrgent?: boolean;
+  /** How much may be in flight either way, for a stream that shares its window with others. */
+  windowBytes?: () => number;
+}
+
+export class StreamEndedError extends Error {
+  override readonly name = "StreamEndedError";
 }
 
 /** Shared, since every command's stream ends this way and a stack trace is costly. */
@@ -54,9 +60,16 @@ export class Stream {
     options.signal?.addEventListener("abort", this.close);
   }
 
+  /** Whether it has ended with an error or been closed, and nothing is left to read. */
+  get hasFailed(): boolean {
+    return this.#outcome !== undefined && "error" in this.#outcome && this.#unread.length === 0;
+  }
+
   /** The next DATA frame, or nothing at a successful end. Asking for more is what credits the last one. */
   async read(): Promise<Buffer | undefined> {
-    if (this.#owed >= WINDOW_BYTES / 4) this.#grant();
+    const isWaitedFor =
+      this.#options.windowBytes && this.#unread.length === 0 && this.#owed >= CHUNK_BYTES / 2;
+    if (isWaitedFor || this.#owed >= WINDOW_BYTES / 4) this.#grant();
     else if (this.mark !== this.#sentMark) this.#markTimer ??= setTimeout(() => this.#grant(), MARK_DELAY_MS);
     while (this.#unread.length === 0 && !this.#outcome) await this.#change();
 
@@ -92,11 +105,11 @@ export class Stream {
     return error;
   }
 
+  /** Fails with `StreamEndedError` if the agent has ended the stream with success. */
   async write(bytes: Buffer): Promise<void> {
     for (let at = 0; at < bytes.length; at += CHUNK_BYTES) {
-      while (this.#sendCredit <= 0 && !this.#outcome) await this.#change();
-      if (this.#outcome)
-        throw "error" in this.#outcome ? this.#outcome.error : this.violation("an upload ended early");
+      while (!this.#maySend() && !this.#outcome) await this.#change();
+      if (this.#outcome) throw "error" in this.#outcome ? this.#outcome.error : new StreamEndedError();
       const chunk = bytes.subarray(at, at + CHUNK_BYTES);
       this.#sendCredit -= costOf(chunk);
       this.#link.send(FrameType.data, chunk);
@@ -139,6 +152,11 @@ export class Stream {
       throw new ProtocolError(`a frame has the type ${type}`);
     }
     this.#wake();
+  }
+
+  #maySend(): boolean {
+    const inFlight = WINDOW_BYTES - this.#sendCredit;
+    return inFlight < Math.min(WINDOW_BYTES, this.#options.windowBytes?.() ?? WINDOW_BYTES);
   }
 
   // An agent that sends but never reads must not make credit frames pile up in our memory.

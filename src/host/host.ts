@@ -1,4 +1,5 @@
 /** The seam between the sandboxes' records and the machine that runs them. Sandboxes are named by id only. */
+import type { Account, Charter } from "../gate/charter.ts";
 import type { Guest } from "../guest/guest.ts";
 import type { Image } from "../images/image.ts";
 import type { Compute, LaneDescriptor, MemoryUse, Resources } from "../lanes/lane.ts";
@@ -46,6 +47,8 @@ export interface Host {
   lanes(): LaneDescriptor[];
   capacity(): CapacityReport;
   pool(): PoolReport;
+  /** The variables that make programs trust the gate and use the mirrors. */
+  environment(): Record<string, string>;
 
   /**
    * Call once, first. Reconnects to these sandboxes and resolves to the ids of those that still run.
@@ -55,6 +58,12 @@ export interface Host {
   /** Resolves to the new sandbox's id. Fails with `sandbox_capacity_unavailable` or `lane_unavailable`. */
   start(placement: Placement, signal?: AbortSignal): Promise<string>;
   guest(id: string): Guest;
+  /** Fails if the charter's proxy or DNS servers cannot be used from this host. */
+  checkCharter(charter: Charter): Promise<void>;
+  /** Until this is called, once, the sandbox has no network. */
+  openGate(id: string, charter: Charter, account: Account): void;
+  /** Cuts the connections that are no longer allowed. */
+  setCharter(id: string, charter: Charter): void;
   resize(id: string, compute: Compute): Promise<void>;
   /** The last hour, oldest first, ending with a sample that is taken now. */
   samples(id: string): Promise<Sample[]>;

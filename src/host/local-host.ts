@@ -3,6 +3,9 @@ import { availableParallelism } from "node:os";
 import pLimit from "p-limit";
 import type { Logger } from "pino";
 import { GloveboxError, messageOf } from "../errors.ts";
+import type { Account, Charter } from "../gate/charter.ts";
+import type { Gate } from "../gate/gate.ts";
+import type { SandboxGate } from "../gate/sandbox-gate.ts";
 import { ChannelClosedError } from "../guest/channel.ts";
 import type { Guest } from "../guest/guest.ts";
 import type { ProtocolError } from "../guest/protocol.ts";
@@ -19,6 +22,7 @@ export interface LocalHostOptions {
   /** The default lane comes first. */
   lanes: [Lane, ...Lane[]];
   capacity: Capacity;
+  gate: Gate;
   disksFolder: string;
   /** The pool holds this image, in the default lane, with that lane's default resources. */
   pooledImage: Image;
@@ -26,12 +30,18 @@ export interface LocalHostOptions {
   log: Logger;
 }
 
+interface Running {
+  instance: Instance;
+  meter: Meter;
+  gate?: SandboxGate;
+}
+
 const MAX_WAITING_BOOTS = 1024;
 
 export class LocalHost implements Host {
   readonly #options: LocalHostOptions;
   readonly #pool: Pool;
-  readonly #running = new Map<string, { instance: Instance; meter: Meter }>();
+  readonly #running = new Map<string, Running>();
   /** Booting waits on the disk as well as the CPU. Past this, more at once only makes each slower. */
   readonly #boots = pLimit(2 * availableParallelism());
   readonly #removals = pLimit(8);
@@ -60,6 +70,10 @@ export class LocalHost implements Host {
 
   pool(): PoolReport {
     return this.#pool.report();
+  }
+
+  environment(): Record<string, string> {
+    return this.#options.gate.environment;
   }
 
   async adopt(residents: Resident[], onLost: (id: string, loss: Loss) => void): Promise<Set<string>> {
@@ -102,6 +116,19 @@ export class LocalHost implements Host {
     return this.#find(id).instance.guest;
   }
 
+  checkCharter(charter: Charter): Promise<void> {
+    return this.#options.gate.check(charter);
+  }
+
+  openGate(id: string, charter: Charter, account: Account): void {
+    const running = this.#find(id);
+    running.gate = this.#options.gate.attach(running.instance.guest.network, charter, account);
+  }
+
+  setCharter(id: string, charter: Charter): void {
+    this.#running.get(id)?.gate?.setCharter(charter);
+  }
+
   async resize(id: string, compute: Compute): Promise<void> {
     const { capacity } = this.#options;
     const { instance } = this.#find(id);
@@ -131,6 +158,7 @@ export class LocalHost implements Host {
     if (!entry) return;
     this.#running.delete(id);
     entry.meter.stop();
+    entry.gate?.close();
     this.#options.capacity.commit(-entry.instance.resources.memoryMiB, -1);
     await this.#discard(entry.instance);
   }
@@ -139,8 +167,9 @@ export class LocalHost implements Host {
     this.#stopDiskWatch();
     await Promise.all((await this.#pool.close()).map((instance) => this.#discard(instance)));
     while (this.#background.size > 0) await Promise.all(this.#background);
-    for (const { instance, meter } of this.#running.values()) {
+    for (const { instance, meter, gate } of this.#running.values()) {
       meter.stop();
+      gate?.close();
       instance.guest.disconnect();
     }
     await Promise.all(this.#options.lanes.map((lane) => lane.close()));
@@ -195,7 +224,8 @@ export class LocalHost implements Host {
     }
     return this.#boots(async () => {
       signal?.throwIfAborted();
-      return boot(lane, image, resources, this.#onChannelLost).catch((cause: unknown) => {
+      const furnished = await this.#options.gate.furnish(image);
+      return boot(lane, furnished, resources, this.#onChannelLost).catch((cause: unknown) => {
         if (cause instanceof GloveboxError) throw cause;
         const message = `The sandbox did not start: ${messageOf(cause)}. Run "glovebox doctor" on the host.`;
         throw new GloveboxError("internal", message, { cause });
@@ -214,7 +244,7 @@ export class LocalHost implements Host {
     this.#running.set(instance.machine.id, { instance, meter: new Meter(instance) });
   }
 
-  #find(id: string): { instance: Instance; meter: Meter } {
+  #find(id: string): Running {
     const entry = this.#running.get(id);
     if (!entry) throw new ChannelClosedError("The sandbox has ended.");
     return entry;

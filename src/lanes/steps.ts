@@ -21,8 +21,13 @@ export type Step =
   | [step: "bind-idmapped", source: string, target: string, userNamespace: string, access?: "read-only"]
   /** With every mount beneath it. */
   | [step: "make-read-only", target: string]
-  /** Makes a user namespace that `firstId` owns, and pins it at `path`. */
-  | [step: "user-namespace", path: string, firstId: number, idCount: number]
+  /** Makes a user namespace that `firstId` owns and a network namespace within it, and pins them at these paths. */
+  | [step: "namespaces", user: string, network: string, firstId: number, idCount: number]
+  /**
+   * Enters the network namespace and steers its outbound TCP and DNS to two sockets. Leaves those open from `firstFd`
+   * on, and then the descriptor that keeps the steering in place.
+   */
+  | [step: "capture", network: string, firstFd: number]
   /** Sets both the soft and the hard limit, to `value` or to the hard limit if that is lower. */
   | [step: "limit", resource: "nofile" | "core" | "rtprio" | "nice", value: number]
   /** Kills its processes until it is empty. It must have no children. */

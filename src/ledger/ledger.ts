@@ -1,16 +1,24 @@
 /** Each team's append-only list of what happened. */
-import type { Compilable } from "kysely";
+import { type Compilable, sql } from "kysely";
 import type { Logger } from "pino";
 import type { Store } from "../store/store.ts";
 import { sealEvents } from "./chain.ts";
 
 export type EventType =
   | "team.created"
+  | "team.changed"
   | "key.created"
+  | `secret.${"created" | "updated" | "deleted" | "used"}`
+  | `policy.${"set" | "deleted"}`
   | "sandbox.created"
   | "sandbox.timeout_set"
   | "sandbox.resized"
+  | "sandbox.network_set"
+  | "sandbox.previews_set"
+  | "sandbox.link_added"
+  | "sandbox.link_revoked"
   | "sandbox.ended"
+  | `network.${"opened" | "connection" | "request_refused" | "lookup_refused"}`
   | "command.started";
 
 export interface NewEvent {
@@ -29,6 +37,7 @@ export interface StoredEvent {
 /** Leaves time for the commit within the 100 ms that a crash may lose. */
 const GROUP_DELAY_MS = 50;
 const SEAL_DELAY_MS = 1000;
+const SCAN_BATCH = 1000;
 
 export class Ledger {
   readonly #store: Store;
@@ -65,12 +74,40 @@ export class Ledger {
         .selectFrom("events")
         .select(["type", "at", "data"])
         .where("sandbox_id", "=", sandboxId)
-
         .orderBy("id")
         .limit(limit)
         .offset(skip),
     );
     return rows.map(({ type, at, data }) => ({ type, at, data: JSON.parse(data) as unknown }));
+  }
+
+  /** The data of each of a sandbox's events of these types, oldest first. */
+  async *dataOf(sandboxId: string, types: readonly EventType[]): AsyncGenerator {
+    this.#flush();
+    const events = this.#store.sql
+      .selectFrom("events")
+      .select(["id", "data"])
+      .where("sandbox_id", "=", sandboxId);
+    for (let after = 0; ;) {
+      const rows = await this.#store.read(
+        events.where("id", ">", after).where("type", "in", types).orderBy("id").limit(SCAN_BATCH),
+      );
+      for (const { data } of rows) yield JSON.parse(data);
+      if (rows.length < SCAN_BATCH) return;
+      after = rows.at(-1)!.id;
+    }
+  }
+
+  /** What a sandbox's closed connections carried, in both directions together. */
+  async networkBytesOf(sandboxId: string): Promise<number> {
+    const [row] = await this.#store.read(
+      this.#store.sql
+        .selectFrom("events")
+        .select(sql<number | null>`sum((data ->> 'sentBytes') + (data ->> 'receivedBytes'))`.as("bytes"))
+        .where("sandbox_id", "=", sandboxId)
+        .where("type", "=", "network.connection"),
+    );
+    return row?.bytes ?? 0;
   }
 
   async close(): Promise<void> {

@@ -1,7 +1,7 @@
 /** Turns what a caller asked for into a lane, an image and limits, or refuses it. */
 import { GloveboxError } from "../errors.ts";
 import type { Host, Placement } from "../host/host.ts";
-import type { Templates } from "../images/image.ts";
+import type { Image, Templates } from "../images/image.ts";
 import type { LaneDescriptor, Resources } from "../lanes/lane.ts";
 
 export type WantedResources = { [Name in keyof Resources]?: number | undefined };
@@ -25,16 +25,22 @@ export async function place(
 ): Promise<{ template: string; placement: Placement }> {
   const lane = findLane(host, wish.lane);
   const resources = fitResources(lane, lane.limits.default, wish.resources);
-  const template = wish.template.replace(/:default$/, "");
-  const image = await templates.find(template);
-  if (!image) {
-    const known = (await templates.names()).join(", ");
-    throw new GloveboxError(
-      "not_found",
-      `The template "${wish.template}" was not found. This server has: ${known}.`,
-    );
-  }
-  return { template, placement: { lane: lane.name, image, resources } };
+  const image = await findTemplate(templates, wish.template);
+  return { template: templateNameOf(wish.template), placement: { lane: lane.name, image, resources } };
+}
+
+export function templateNameOf(reference: string): string {
+  return reference.replace(/:default$/, "");
+}
+
+export async function findTemplate(templates: Templates, reference: string): Promise<Image> {
+  const image = await templates.find(templateNameOf(reference));
+  if (image) return image;
+  const known = (await templates.names()).join(", ");
+  throw new GloveboxError(
+    "not_found",
+    `The template "${reference}" was not found. This server has: ${known}.`,
+  );
 }
 
 export function findLane(host: Host, name: string | undefined): LaneDescriptor {

@@ -1,5 +1,6 @@
 import type { Loss } from "../host/host.ts";
 import type { Resources } from "../lanes/lane.ts";
+import type { Network } from "./network.ts";
 
 export type State = "running" | "ended";
 
@@ -15,13 +16,6 @@ export interface Defaults {
   env: Record<string, string>;
 }
 
-/** What the creator asked for. Sandboxes have no network, which meets any wish to deny. */
-export interface NetworkWishes {
-  allowInternetAccess?: boolean | undefined;
-  denyOut?: string[] | undefined;
-  allowPublicTraffic?: boolean | undefined;
-}
-
 export interface Sandbox {
   id: string;
   teamId: string;
@@ -34,7 +28,7 @@ export interface Sandbox {
   accessToken: string;
   metadata: Record<string, string>;
   defaults: Defaults;
-  network: NetworkWishes;
+  network: Network;
   startedAt: number;
   /** When it is due to end or, once it has, when it did. */
   endAt: number;

@@ -9,25 +9,36 @@ import { GloveboxError } from "../errors.ts";
 import type { Guest } from "../guest/guest.ts";
 import type { Host, Sample } from "../host/host.ts";
 import type { Templates } from "../images/image.ts";
+import type { Ledger } from "../ledger/ledger.ts";
 import { Turns } from "../turns.ts";
 import { newAccessToken } from "./access-token.ts";
+import type { Charters } from "./charters.ts";
 import { findLane, fitResources, place, type WantedResources, type Wish } from "./placement.ts";
+import { type Egress, holdsCredentials, type Network, type Previews, recordableEgress } from "./network.ts";
 import type { Idempotency, Records } from "./records.ts";
-import { END_REASONS, type EndReason, type NetworkWishes, type Sandbox } from "./sandbox.ts";
+import { END_REASONS, type EndReason, type Sandbox } from "./sandbox.ts";
 import { allows, type Transition, TRANSITIONS } from "./transitions.ts";
 
 export interface CreateRequest extends Wish {
   timeoutMs: number;
   metadata: Record<string, string>;
   env: Record<string, string>;
-  network: NetworkWishes;
+  network: Network;
 }
 
 export interface Parts {
   host: Host;
   templates: Templates;
   records: Records;
+  charters: Charters;
+  ledger: Ledger;
   log: Logger;
+}
+
+interface Change {
+  fields: Partial<Sandbox>;
+  /** What the ledger records. Absent means the fields. */
+  event?: object;
 }
 
 /** Timers overflow at 24 days, and do not follow a clock that is set. */
@@ -44,21 +55,25 @@ export class Sandboxes {
 
   constructor(parts: Parts) {
     this.#parts = parts;
+    parts.charters.onChange((teamId) => {
+      for (const sandbox of this.#live.values()) if (sandbox.teamId === teamId) this.#applyCharter(sandbox);
+    });
   }
 
   /** Takes back what the last server left running. */
   async recover(): Promise<void> {
-    const { host, records } = this.#parts;
+    const { host, records, ledger } = this.#parts;
     const sandboxes = await records.notEnded();
+    const usedBytes = await Promise.all(sandboxes.map(({ id }) => ledger.networkBytesOf(id)));
     for (const sandbox of sandboxes) {
       // A lane that cannot open cannot see its sandboxes either, and must not give them up for lost.
       findLane(host, sandbox.lane);
       this.#live.set(sandbox.id, sandbox);
     }
     const running = await host.adopt(sandboxes, (id, loss) => this.#endUnasked(id, loss));
-    for (const sandbox of this.#live.values()) {
+    for (const [index, sandbox] of sandboxes.entries()) {
       if (sandbox.endAt <= Date.now()) this.#endUnasked(sandbox.id, "timeout");
-      else if (running.has(sandbox.id)) this.#publish(sandbox);
+      else if (running.has(sandbox.id) && this.#live.has(sandbox.id)) this.#open(sandbox, usedBytes[index]!);
       else this.#endUnasked(sandbox.id, "lost");
     }
   }
@@ -122,7 +137,7 @@ export class Sandboxes {
   setTimeout(sandbox: Sandbox, timeoutMs: number, { mayShorten }: { mayShorten: boolean }): Promise<Sandbox> {
     return this.#change(sandbox, "setTimeout", ({ endAt: current }) => {
       const endAt = Date.now() + timeoutMs;
-      return mayShorten || endAt > current ? { endAt } : undefined;
+      return mayShorten || endAt > current ? { fields: { endAt } } : undefined;
     });
   }
 
@@ -131,8 +146,34 @@ export class Sandboxes {
     return this.#change(sandbox, "resize", async (current) => {
       const resources = fitResources(findLane(host, current.lane), current.resources, wanted);
       await host.resize(current.id, resources);
-      return { resources };
+      return { fields: { resources } };
     });
+  }
+
+  /** Resolves once the gate has cut the connections that are no longer allowed. */
+  setEgress(sandbox: Sandbox, changes: Egress): Promise<Sandbox> {
+    return this.#change(sandbox, "setEgress", async (current) => {
+      const network = { ...current.network, ...changes };
+      await this.#checkEgress(current.teamId, network);
+      return { fields: { network }, event: recordableEgress(network) };
+    });
+  }
+
+  changePreviews(
+    sandbox: Sandbox,
+    transition: "setPreviews" | "addLink" | "revokeLink",
+    decide: (current: Sandbox) => { previews: Previews; event: object },
+  ): Promise<Sandbox> {
+    return this.#change(sandbox, transition, (current) => {
+      const { previews, event } = decide(current);
+      return { fields: { network: { ...current.network, ...previews } }, event };
+    });
+  }
+
+  countWithPolicy(teamId: string, name: string): number {
+    const has = ({ policy, templatePolicies }: Egress): boolean =>
+      policy === name || !!templatePolicies?.includes(name);
+    return this.running().filter((sandbox) => sandbox.teamId === teamId && has(sandbox.network)).length;
   }
 
   /** Does nothing if the sandbox has ended already. */
@@ -145,8 +186,8 @@ export class Sandboxes {
     this.#expiries.delete(id);
     const endAt = reason === "timeout" ? sandbox.endAt : Date.now();
     const ended: Sandbox = { ...sandbox, state: TRANSITIONS.end.to, endAt, endReason: reason };
-    // The sandbox dies even if the database cannot be written.
-    await Promise.all([records.update(ended, "end", { reason }), host.destroy(id)]);
+    // The sandbox dies even if the database cannot be written. Its last connections are recorded before its end.
+    await Promise.all([host.destroy(id), records.update(ended, "end", { reason })]);
   }
 
   /** Finishes what is under way. Sandboxes keep running unless `kill` is set. */
@@ -163,9 +204,16 @@ export class Sandboxes {
     idempotency?: Idempotency,
     signal?: AbortSignal,
   ): Promise<Sandbox> {
-    const { host, templates, records } = this.#parts;
+    const { host, templates, records, charters } = this.#parts;
     const { template, placement } = await place(host, templates, request);
     const { image, lane, resources } = placement;
+    const { env, secretIds } = charters.grantSecrets(teamId, request.env);
+    const network = {
+      ...request.network,
+      secretIds,
+      templatePolicies: charters.policiesOfTemplate(teamId, template),
+    };
+    await this.#checkEgress(teamId, network);
     const id = await host.start(placement, signal);
     const startedAt = Date.now();
     const sandbox: Sandbox = {
@@ -178,14 +226,19 @@ export class Sandboxes {
       resources,
       accessToken: newAccessToken(id),
       metadata: request.metadata,
-      defaults: { user: image.user, workdir: image.workdir ?? "~", imageEnv: image.env, env: request.env },
-      network: request.network,
+      defaults: {
+        user: image.user,
+        workdir: image.workdir ?? "~",
+        imageEnv: { ...host.environment(), ...image.env },
+        env,
+      },
+      network,
       startedAt,
       endAt: startedAt + request.timeoutMs,
     };
     const written = records.insert(sandbox, idempotency);
     // No one knows the id yet, but a loss that the host reports meanwhile must find the sandbox.
-    this.#publish(sandbox);
+    this.#open(sandbox, 0);
     await written.catch((error: unknown) => {
       this.#endUnasked(id, "abandoned");
       throw error;
@@ -193,24 +246,48 @@ export class Sandboxes {
     return sandbox;
   }
 
-  /** `decide` gives the fields that change, or nothing to leave the sandbox as it is. */
+  async #checkEgress(teamId: string, egress: Egress): Promise<void> {
+    const { charters, host, records } = this.#parts;
+    charters.check(teamId, egress);
+    if (egress.egressProxy || egress.dnsServers) await host.checkCharter(charters.charterOf(teamId, egress));
+    if (holdsCredentials(egress)) await records.prepareToSeal(teamId);
+  }
+
+  /** `decide` gives nothing to leave the sandbox as it is. */
   #change(
     { teamId, id }: Sandbox,
     transition: Transition,
-    decide: (current: Sandbox) => Partial<Sandbox> | undefined | Promise<Partial<Sandbox>>,
+    decide: (current: Sandbox) => Change | undefined | Promise<Change>,
   ): Promise<Sandbox> {
     return this.#track(() =>
       this.#turns.take(id, async () => {
         const current = await this.get(teamId, id);
-        const changes = await decide(current);
-        if (!changes) return current;
-        const changed: Sandbox = { ...current, ...changes, state: TRANSITIONS[transition].to };
-        if (this.#live.has(id)) await this.#parts.records.update(changed, transition, changes);
+        const change = await decide(current);
+        if (!change) return current;
+        const changed: Sandbox = { ...current, ...change.fields, state: TRANSITIONS[transition].to };
+        if (this.#live.has(id))
+          await this.#parts.records.update(changed, transition, change.event ?? change.fields);
         if (!this.#live.has(id)) throw notFound(await this.findAny(id));
         this.#publish(changed);
+        if (transition === "setEgress") this.#applyCharter(changed);
         return changed;
       }),
     );
+  }
+
+  /** Makes a sandbox known, and lets it onto the network. */
+  #open(sandbox: Sandbox, usedBytes: number): void {
+    const { host, charters, ledger } = this.#parts;
+    const { id, teamId, network } = sandbox;
+    this.#publish(sandbox);
+    host.openGate(id, charters.charterOf(teamId, network), {
+      usedBytes,
+      report: (event) => ledger.note({ teamId, sandboxId: id, ...event }),
+    });
+  }
+
+  #applyCharter({ id, teamId, network }: Sandbox): void {
+    this.#parts.host.setCharter(id, this.#parts.charters.charterOf(teamId, network));
   }
 
   #publish(sandbox: Sandbox): void {

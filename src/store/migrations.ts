@@ -50,4 +50,32 @@ export const MIGRATIONS: string[] = [
   CREATE INDEX events_by_team ON events (team_id, id);
   CREATE INDEX events_by_sandbox ON events (sandbox_id, id);
   `,
+  `
+  ALTER TABLE teams ADD COLUMN allows_public_previews INTEGER NOT NULL DEFAULT 1;
+
+  CREATE TABLE team_keys (
+    team_id TEXT PRIMARY KEY REFERENCES teams,
+    sealed TEXT NOT NULL
+  ) STRICT;
+
+  CREATE TABLE secrets (
+    id TEXT PRIMARY KEY,
+    team_id TEXT NOT NULL REFERENCES teams,
+    name TEXT NOT NULL,
+    version INTEGER NOT NULL,
+    sealed_value TEXT NOT NULL,
+    scope TEXT NOT NULL,
+    metadata TEXT NOT NULL,
+    created_at INTEGER NOT NULL,
+    updated_at INTEGER NOT NULL,
+    UNIQUE (team_id, name)
+  ) STRICT;
+
+  CREATE TABLE policies (
+    team_id TEXT NOT NULL REFERENCES teams,
+    name TEXT NOT NULL,
+    policy TEXT NOT NULL,
+    PRIMARY KEY (team_id, name)
+  ) STRICT;
+  `,
 ];

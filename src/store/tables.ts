@@ -2,7 +2,24 @@
 import type { Generated } from "kysely";
 
 export interface Tables {
-  teams: { id: string; name: string; created_at: number };
+  teams: { id: string; name: string; created_at: number; allows_public_previews: Generated<number> };
+  /** Each team's encryption key, under the master key. */
+  team_keys: { team_id: string; sealed: string };
+  secrets: {
+    id: string;
+    team_id: string;
+    name: string;
+    version: number;
+    sealed_value: string;
+    /** JSON: the hosts, methods and paths. */
+    scope: string;
+    /** JSON. */
+    metadata: string;
+    created_at: number;
+    updated_at: number;
+  };
+  /** `policy` is JSON. */
+  policies: { team_id: string; name: string; policy: string };
   api_keys: { id: string; team_id: string; sha256: string; created_at: number };
   sandboxes: {
     id: string;
@@ -19,7 +36,7 @@ export interface Tables {
     metadata: string;
     /** JSON: the user, folder and environment that commands start with. Emptied when the sandbox ends. */
     defaults: string;
-    /** JSON. */
+    /** JSON. Header rules and the proxy are sealed, and dropped when the sandbox ends. */
     network: string;
     idempotency_key: string | null;
     request_sha256: string | null;

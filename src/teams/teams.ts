@@ -7,15 +7,26 @@ import type { Store } from "../store/store.ts";
 
 const sha256 = (key: string): string => hash("sha256", key);
 
+export interface Team {
+  name: string;
+  allowPublicPreviews: boolean;
+}
+
 export class Teams {
   readonly #store: Store;
   readonly #ledger: Ledger;
   /** Holds valid keys only, so wrong ones cannot grow it. */
   readonly #teamIdByKeyHash = new Map<string, string>();
+  readonly #teams = new Map<string, Team>();
 
   constructor(store: Store, ledger: Ledger) {
     this.#store = store;
     this.#ledger = ledger;
+  }
+
+  async load(): Promise<void> {
+    for (const row of await this.#store.read(this.#store.sql.selectFrom("teams").selectAll()))
+      this.#teams.set(row.id, { name: row.name, allowPublicPreviews: row.allows_public_previews === 1 });
   }
 
   /** Resolves to the new team's id. */
@@ -31,14 +42,29 @@ export class Teams {
           `There is already a team named "${name}". Choose another name.`,
         );
       });
+    this.#teams.set(id, { name, allowPublicPreviews: true });
     return id;
   }
 
-  async idOf(name: string): Promise<string | undefined> {
-    const [team] = await this.#store.read(
-      this.#store.sql.selectFrom("teams").select("id").where("name", "=", name),
-    );
-    return team?.id;
+  idOf(name: string): string | undefined {
+    return [...this.#teams].find(([, team]) => team.name === name)?.[0];
+  }
+
+  get(teamId: string): Team {
+    return this.#teams.get(teamId)!;
+  }
+
+  allowsPublicPreviews(teamId: string): boolean {
+    return this.get(teamId).allowPublicPreviews;
+  }
+
+  async change(teamId: string, settings: Omit<Team, "name">): Promise<void> {
+    const update = this.#store.sql
+      .updateTable("teams")
+      .set({ allows_public_previews: Number(settings.allowPublicPreviews) })
+      .where("id", "=", teamId);
+    await this.#ledger.commit({ teamId, type: "team.changed", data: settings }, update);
+    this.#teams.set(teamId, { ...this.get(teamId), ...settings });
   }
 
   /** Resolves to the key, which cannot be read again. Some E2B SDKs insist on this format. */

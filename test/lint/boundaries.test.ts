@@ -29,6 +29,7 @@ test("imports that point up are flagged", () => {
     "src/images/a.ts": "../lanes/x.ts",
     "src/guest/a.ts": "../lanes/x.ts",
     "src/lanes/container/a.ts": "../../host/x.ts",
+    "src/gate/a.ts": "../teams/x.ts",
     "src/host/a.ts": "../store/x.ts",
     "src/sandboxes/a.ts": "../api/x.ts",
     "src/api/a.ts": "../server.ts",

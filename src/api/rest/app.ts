@@ -4,26 +4,30 @@ import type { MiddlewareHandler } from "hono";
 import manifest from "../../../package.json" with { type: "json" };
 import { GloveboxError } from "../../errors.ts";
 import { ERROR_FORMS, errorBody, invalidRequest, retryHeaders, toPublicError } from "../errors.ts";
-import { header, isSameSecret, parseJson, readBody } from "../http.ts";
+import { parseJson, readBody } from "../http.ts";
 import type { Services } from "../services.ts";
+import { authenticate } from "./authenticate.ts";
 import { addCapabilitiesRoute } from "./capabilities.ts";
 import { addControlRoutes } from "./control.ts";
 import { addCreateRoutes } from "./create.ts";
 import { addHistoryRoutes } from "./history.ts";
 import { addLifecycleRoutes } from "./lifecycle.ts";
 import { addListRoutes } from "./list.ts";
+import { addNetworkRoutes } from "./network.ts";
+import { addPolicyRoutes } from "./policies.ts";
+import { addPreviewRoutes } from "./previews.ts";
 import type { App, Environment } from "./route.ts";
+import { addSecretRoutes } from "./secrets.ts";
+import { addTeamRoutes } from "./team.ts";
 
 const MAX_BODY_BYTES = 1024 * 1024;
 
 /** E2B's routes for what Glovebox lacks. A 404 would make the SDKs report a missing sandbox. */
 const UNSUPPORTED: Record<string, string[]> = {
   "pausing, forks or snapshots": ["/sandboxes/:id/:action{(?:pause|resume|fork|snapshots)}", "/snapshots"],
-  "network rules": ["/sandboxes/:id/network"],
   "this route of E2B's": ["/sandboxes/metrics", "/sandboxes/:id/:action{(?:logs|refreshes)}", "/teams/*"],
   "building or managing templates": ["/templates/*", "/v2/templates/*", "/v3/templates/*"],
   volumes: ["/volumes/*"],
-  secrets: ["/secrets/*"],
 };
 
 export function createRestApp(services: Services): App {
@@ -61,6 +65,11 @@ export function createRestApp(services: Services): App {
     addListRoutes,
     addLifecycleRoutes,
     addHistoryRoutes,
+    addNetworkRoutes,
+    addPreviewRoutes,
+    addSecretRoutes,
+    addPolicyRoutes,
+    addTeamRoutes,
     addCapabilitiesRoute,
     addControlRoutes,
   ]) {
@@ -75,30 +84,9 @@ export function createRestApp(services: Services): App {
   return app;
 }
 
-function authenticate({ teams, controlToken }: Services): MiddlewareHandler<Environment> {
-  return async (context, next) => {
-    const { incoming } = context.env;
-    if (context.req.path.startsWith("/control/")) {
-      if (isSameSecret(header(incoming, "authorization"), `Bearer ${controlToken}`)) return next();
-      throw new GloveboxError(
-        "unauthenticated",
-        "This route needs the control token, from the data folder's clients file.",
-      );
-    }
-    const key = header(incoming, "x-api-key");
-    const teamId = key && (await teams.authenticate(key));
-    if (!teamId) {
-      const problem = key ? "The API key is not valid" : "The request has no X-API-Key header";
-      throw new GloveboxError("unauthenticated", `${problem}. "glovebox env" prints a key.`);
-    }
-    context.set("teamId", teamId);
-    return next();
-  };
-}
-
 /** Bodies are bounded, and are JSON whatever their Content-Type says: `curl -d` labels them as forms. */
 const readJson: MiddlewareHandler<Environment> = async ({ env, req }, next) => {
-  if (req.method === "POST" || req.method === "PATCH") {
+  if (["POST", "PUT", "PATCH"].includes(req.method)) {
     const value = parseJson(await readBody(env.incoming, MAX_BODY_BYTES));
     if (req.header("content-type") !== "application/json")
       req.raw.headers.set("content-type", "application/json");

@@ -2,17 +2,31 @@
 import { createHash } from "node:crypto";
 import { createRoute, z } from "@hono/zod-openapi";
 import { GloveboxError } from "../../errors.ts";
+import type { Network } from "../../sandboxes/network.ts";
+import { checkMayBePublic } from "../../sandboxes/previews.ts";
 import type { CreateRequest } from "../../sandboxes/sandboxes.ts";
+import { validate } from "../errors.ts";
 import { clientGone } from "../http.ts";
 import type { Services } from "../services.ts";
+import { type Values, withMetadataOptions } from "./metadata-options.ts";
+import { NewNetwork, toEgressRules } from "./network-schemas.ts";
 import { API_KEY, type App, body, FAILURE, json } from "./route.ts";
 import { ConnectedSandbox, NewSandbox } from "./schemas.ts";
 import { connected } from "./views.ts";
 
 export const DEFAULT_TIMEOUT_S = 300;
 
-const OPTIONS = ["lane", "cpuCount", "memoryMB", "diskSizeMB"] as const;
-const PREFIX = "glovebox.";
+const OPTIONS = {
+  lane: "name",
+  cpuCount: "count",
+  memoryMB: "count",
+  diskSizeMB: "count",
+  policy: "name",
+  allowIn: "list",
+  maxConnections: "count",
+  maxBytesPerSecond: "count",
+  maxTotalBytes: "count",
+} as const;
 
 type Fields = z.infer<typeof NewSandbox>;
 
@@ -30,6 +44,7 @@ export function addCreateRoutes(app: App, services: Services): void {
     app.openapi(route, async (context) => {
       const fields = context.req.valid("json");
       const request = toCreateRequest(fields);
+      if (request.network.allowPublicTraffic) checkMayBePublic(services.teams, context.get("teamId"));
       const key = context.req.header("idempotency-key");
       if (key && key.length > 255) throw invalid("An Idempotency-Key has 255 characters at most.");
       const sandbox = await (key
@@ -38,47 +53,57 @@ export function addCreateRoutes(app: App, services: Services): void {
             requestSha256: fingerprint(fields),
           })
         : services.sandboxes.create(context.get("teamId"), request, clientGone(context.env.outgoing)));
-      return context.json(connected(sandbox, services.domain), 201);
+      return context.json(connected(sandbox, services), 201);
     });
   }
 }
 
 function toCreateRequest(fields: Fields): CreateRequest {
-  const { lane, cpuCount, memoryMB, diskSizeMB } = withMetadataOptions(fields);
+  const { limits, ...asked } = fields.network ?? {};
+  const options = withMetadataOptions(OPTIONS, fields.metadata, {
+    ...fields,
+    policy: asked.policy,
+    allowIn: asked.allowIn,
+    maxConnections: limits?.connections,
+    maxBytesPerSecond: limits?.bytesPerSecond,
+    maxTotalBytes: limits?.totalBytes,
+  });
+  const { lane, cpuCount, memoryMB, diskSizeMB } = options;
   return {
     template: fields.templateID,
-    lane,
-    resources: { cpuCount, memoryMiB: memoryMB, diskMiB: diskSizeMB },
+    lane: lane ?? undefined,
+    resources: {
+      cpuCount: cpuCount ?? undefined,
+      memoryMiB: memoryMB ?? undefined,
+      diskMiB: diskSizeMB ?? undefined,
+    },
     timeoutMs: (fields.timeout ?? DEFAULT_TIMEOUT_S) * 1000,
     metadata: fields.metadata ?? {},
     env: fields.envVars ?? {},
     network: {
-      allowInternetAccess: fields.allow_internet_access ?? undefined,
-      denyOut: fields.network?.denyOut ?? undefined,
-      allowPublicTraffic: fields.network?.allowPublicTraffic ?? undefined,
+      ...toEgressRules({ ...asked, allow_internet_access: fields.allow_internet_access }),
+      ...checkedNetworkOptions(options),
+      allowPublicTraffic: asked.allowPublicTraffic ?? undefined,
+      maskRequestHost: asked.maskRequestHost || undefined,
+      httpsPorts: asked.httpsPorts ?? undefined,
     },
   };
 }
 
-/** A stock SDK cannot send extra fields, so it says the same in metadata. A misspelt limit must not go unnoticed. */
-function withMetadataOptions(fields: Fields): Fields {
-  const merged = { ...fields };
-  for (const [key, text] of Object.entries(fields.metadata ?? {})) {
-    if (!key.trim().toLowerCase().startsWith(PREFIX)) continue;
-    const name = OPTIONS.find((option) => (PREFIX + option).toLowerCase() === key.trim().toLowerCase());
-    if (!name) {
-      throw invalid(
-        `The metadata key "${key}" is no option. There are: ${OPTIONS.map((option) => PREFIX + option).join(", ")}.`,
-      );
-    }
-    if (name !== "lane" && !/^\s*\d+\s*$/.test(text))
-      throw invalid(`${key} must be a whole number, not "${text}".`);
-    const value = name === "lane" ? text.trim().toLowerCase() : Number(text);
-    if ((merged[name] ?? value) !== value)
-      throw invalid(`${name} is given twice, with different values. Give it once.`);
-    Object.assign(merged, { [name]: value });
-  }
-  return merged;
+/** What came as metadata has not been through the schema yet. */
+function checkedNetworkOptions(options: Values<typeof OPTIONS>): Network {
+  const {
+    maxConnections: connections,
+    maxBytesPerSecond: bytesPerSecond,
+    maxTotalBytes: totalBytes,
+  } = options;
+  const hasLimits = (connections ?? bytesPerSecond ?? totalBytes) !== undefined;
+  const { policy, allowIn, limits } = validate(NewNetwork, {
+    policy: options.policy,
+    allowIn: options.allowIn,
+    limits: hasLimits ? { connections, bytesPerSecond, totalBytes } : undefined,
+  });
+  return { policy: policy ?? undefined, allowIn: allowIn ?? undefined, limits: limits ?? undefined };
 }
 
 /** Of what was sent, so that it holds across upgrades, and whatever the order of the keys. */

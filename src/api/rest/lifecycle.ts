@@ -47,7 +47,7 @@ export function addLifecycleRoutes(app: App, services: Services): void {
 
   app.openapi(get, async (context) => {
     const sandbox = await sandboxes.get(context.get("teamId"), context.req.valid("param").sandboxID);
-    return context.json(detail(sandbox, services.domain), 200);
+    return context.json(detail(sandbox, services), 200);
   });
 
   app.openapi(kill, async (context) => {
@@ -66,7 +66,7 @@ export function addLifecycleRoutes(app: App, services: Services): void {
     const sandbox = await sandboxes.get(context.get("teamId"), context.req.valid("param").sandboxID);
     const { cpuCount, memoryMB } = context.req.valid("json");
     const resized = await sandboxes.resize(sandbox, { cpuCount, memoryMiB: memoryMB });
-    return context.json(detail(resized, services.domain), 200);
+    return context.json(detail(resized, services), 200);
   });
 
   for (const path of ["/v2/sandboxes/{sandboxID}/connect", "/sandboxes/{sandboxID}/connect"]) {
@@ -82,7 +82,7 @@ export function addLifecycleRoutes(app: App, services: Services): void {
       const sandbox = await sandboxes.get(context.get("teamId"), context.req.valid("param").sandboxID);
       const timeoutMs = (context.req.valid("json").timeout ?? DEFAULT_TIMEOUT_S) * 1000;
       await sandboxes.setTimeout(sandbox, timeoutMs, { mayShorten: false });
-      return context.json(connected(sandbox, services.domain), 200);
+      return context.json(connected(sandbox, services), 200);
     });
   }
 }

@@ -1,11 +1,12 @@
 /** What the control plane's route definitions share. */
 import type { HttpBindings } from "@hono/node-server";
 import { type OpenAPIHono, z } from "@hono/zod-openapi";
+import type { Actor } from "../../teams/policies.ts";
 import { ErrorBody } from "./schemas.ts";
 
 export interface Environment {
   Bindings: HttpBindings;
-  Variables: { teamId: string };
+  Variables: Actor;
 }
 
 export type App = OpenAPIHono<Environment>;

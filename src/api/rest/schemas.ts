@@ -1,6 +1,7 @@
 /** The control plane's wire shapes: E2B's, and the few fields that Glovebox adds. */
 import { z } from "@hono/zod-openapi";
 import { textSize, Variables } from "../variables.ts";
+import { NetworkView, NewNetwork } from "./network-schemas.ts";
 
 const MAX_TIMEOUT_S = 365 * 24 * 3600;
 
@@ -19,20 +20,6 @@ const unsupported = (feature: string): z.ZodType =>
     .optional()
     .describe("Refused unless it is empty.");
 
-const Network = z.strictObject({
-  denyOut: z
-    .array(z.union([z.ipv4(), z.ipv6(), z.cidrv4(), z.cidrv6()]))
-    .max(1024)
-    .nullish(),
-  allowPublicTraffic: z.boolean().nullish(),
-  allowOut: unsupported("outbound network access"),
-  rules: unsupported("rules for outbound requests"),
-  egressProxy: unsupported("an egress proxy"),
-  dnsServers: unsupported("DNS servers"),
-  maskRequestHost: unsupported("inbound traffic"),
-  httpsPorts: unsupported("inbound traffic"),
-});
-
 export const NewSandbox = z
   .strictObject({
     templateID: z.string().min(1).max(256),
@@ -42,12 +29,12 @@ export const NewSandbox = z
       .refine((metadata) => textSize(metadata) <= 64 * 1024, { error: "it must be 64 KiB at most" })
       .nullish()
       .describe(
-        "The keys glovebox.lane, .cpuCount, .memoryMB and .diskSizeMB act as the fields of those names.",
+        "The keys glovebox.lane, .cpuCount, .memoryMB, .diskSizeMB, .policy and .allowIn act as the fields of those names, and .maxConnections, .maxBytesPerSecond and .maxTotalBytes as the network's limits.",
       ),
     envVars: Variables.nullish(),
     secure: z.boolean().nullish().describe("Every sandbox needs its token, whatever this says."),
     allow_internet_access: z.boolean().nullish(),
-    network: Network.nullish(),
+    network: NewNetwork.nullish(),
     autoPause: unsupported("pausing"),
     autoPauseMemory: z.boolean().nullish(),
     autoResume: z.strictObject({ enabled: unsupported("pausing") }).nullish(),
@@ -77,7 +64,13 @@ const Identity = {
 };
 const Access = { domain: z.string(), envdAccessToken: z.string() };
 
-export const ConnectedSandbox = z.object({ ...Identity, ...Access }).openapi("Sandbox");
+export const ConnectedSandbox = z
+  .object({
+    ...Identity,
+    ...Access,
+    trafficAccessToken: z.string().optional().describe("Opens previews that are not public."),
+  })
+  .openapi("Sandbox");
 
 export const ListedSandbox = z
   .object({
@@ -97,7 +90,7 @@ export const ListedSandbox = z
 export const SandboxDetail = ListedSandbox.extend({
   ...Access,
   allowInternetAccess: z.boolean().optional(),
-  network: z.object({ denyOut: z.array(z.string()).optional(), allowPublicTraffic: z.boolean().optional() }),
+  network: NetworkView,
   lifecycle: z.object({ onTimeout: z.literal("kill"), autoResume: z.boolean() }),
 }).openapi("SandboxDetail");
 

@@ -2,7 +2,10 @@
 import type { z } from "zod";
 import type { Sample } from "../../host/host.ts";
 import { MIB } from "../../lanes/lane.ts";
+import { isPublic, trafficTokenOf } from "../../sandboxes/previews.ts";
 import type { Sandbox } from "../../sandboxes/sandbox.ts";
+import type { Services } from "../services.ts";
+import { networkView } from "./network-schemas.ts";
 import type { ConnectedSandbox, ListedSandbox, Metric, SandboxDetail } from "./schemas.ts";
 
 /** The SDKs choose features by this. It is the E2B agent whose behaviour Glovebox matches. */
@@ -20,8 +23,9 @@ function identity({ id, template }: Sandbox): Identity {
   };
 }
 
-export function connected(sandbox: Sandbox, domain: string): z.infer<typeof ConnectedSandbox> {
-  return { ...identity(sandbox), domain, envdAccessToken: sandbox.accessToken };
+export function connected(sandbox: Sandbox, { domain, teams }: Services): z.infer<typeof ConnectedSandbox> {
+  const trafficAccessToken = isPublic(sandbox, teams) ? undefined : trafficTokenOf(sandbox);
+  return { ...identity(sandbox), domain, envdAccessToken: sandbox.accessToken, trafficAccessToken };
 }
 
 export function listed(sandbox: Sandbox): z.infer<typeof ListedSandbox> {
@@ -40,13 +44,14 @@ export function listed(sandbox: Sandbox): z.infer<typeof ListedSandbox> {
   };
 }
 
-export function detail(sandbox: Sandbox, domain: string): z.infer<typeof SandboxDetail> {
-  const { allowInternetAccess, ...network } = sandbox.network;
+export function detail(sandbox: Sandbox, services: Services): z.infer<typeof SandboxDetail> {
+  const { network } = sandbox;
+  const allowPublicTraffic = isPublic(sandbox, services.teams) && network.allowPublicTraffic;
   return {
     ...listed(sandbox),
-    ...connected(sandbox, domain),
-    allowInternetAccess,
-    network,
+    ...connected(sandbox, services),
+    allowInternetAccess: network.allowInternetAccess,
+    network: networkView({ ...network, allowPublicTraffic }),
     lifecycle: { onTimeout: "kill", autoResume: false },
   };
 }

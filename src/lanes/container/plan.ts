@@ -14,6 +14,8 @@ export const DISK_NAME = "disk.ext4";
 
 const LISTENER_FD = 3;
 const USER_NAMESPACE = join(STAGE, "user-namespace");
+const NETWORK_NAMESPACE = join(STAGE, "network-namespace");
+const CAPTURE_FD_COUNT = 3;
 const ROOT = join(STAGE, "root");
 
 /** The sandbox would otherwise inherit the server's. runc cannot set them itself without CAP_SYS_RESOURCE. */
@@ -53,10 +55,12 @@ export function planContainer(container: Container): Step[] {
       LISTENER_FD + 2 + index,
     ]),
   ];
-  const agent = { program: join(STAGE, "agent"), args: [String(joinAgent.length)] };
+  const captureFd = LISTENER_FD + inherited.length;
+  const agent = { program: join(STAGE, "agent"), args: [joinAgent.length, captureFd].map(String) };
   const config = ociConfig({
     rootFolder: ROOT,
     userNamespace: USER_NAMESPACE,
+    networkNamespace: NETWORK_NAMESPACE,
     firstId,
     agent,
     cgroup: group.work,
@@ -69,12 +73,13 @@ export function planContainer(container: Container): Step[] {
     ...container.diskSteps,
     ["private-mounts"],
     ["mount-tmpfs", STAGE, "mode=755,size=1m"],
-    ["user-namespace", USER_NAMESPACE, firstId, IDS_PER_SANDBOX],
+    ["namespaces", USER_NAMESPACE, NETWORK_NAMESPACE, firstId, IDS_PER_SANDBOX],
     ...rootSteps(container),
     ["bind-file", container.agentProgram, agent.program],
     ["create", join(STAGE, "config.json"), JSON.stringify(config)],
     // The runtime starts in `work`, which so becomes the root of the sandbox's cgroup namespace.
     ...group.joinWorkSteps(),
+    ...networkSteps(firstId, captureFd),
     ...RESOURCE_LIMITS,
     ...runtime.preparation,
     [
@@ -84,9 +89,23 @@ export function planContainer(container: Container): Step[] {
       "run",
       "--detach",
       `--bundle=${STAGE}`,
-      `--preserve-fds=${inherited.length}`,
+      `--preserve-fds=${inherited.length + CAPTURE_FD_COUNT}`,
       id,
     ],
+  ];
+}
+
+/** The settings are those of the sandbox's namespace, which the first step enters. */
+function networkSteps(firstId: number, captureFd: number): Step[] {
+  const settings = {
+    ip_unprivileged_port_start: 0,
+    ping_group_range: `${firstId} ${firstId + IDS_PER_SANDBOX - 1}`,
+    // A connection to some host's port 8000 would otherwise keep the sandbox's own port 8000 busy after it closed.
+    tcp_max_tw_buckets: 0,
+  };
+  return [
+    ["capture", NETWORK_NAMESPACE, captureFd],
+    ...Object.entries(settings).map(([name, value]): Step => ["write", `/proc/sys/net/ipv4/${name}`, value]),
   ];
 }
 

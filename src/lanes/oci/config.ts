@@ -7,6 +7,7 @@ import { SECCOMP_PROFILE } from "./seccomp.ts";
 export interface Bundle {
   rootFolder: string;
   userNamespace: string;
+  networkNamespace: string;
   firstId: number;
   agent: { program: string; args: string[] };
   /** Shown read-only, so that runtimes such as Node and the JVM size themselves to their limits. */
@@ -107,11 +108,11 @@ export function ociConfig(bundle: Bundle): object {
     linux: {
       namespaces: [
         { type: "user", path: bundle.userNamespace },
-        ...["pid", "mount", "ipc", "uts", "cgroup", "network"].map((type) => ({ type })),
+        { type: "network", path: bundle.networkNamespace },
+        ...["pid", "mount", "ipc", "uts", "cgroup"].map((type) => ({ type })),
       ],
       uidMappings: idMappings,
       gidMappings: idMappings,
-      sysctl: { "net.ipv4.ip_unprivileged_port_start": "0", "net.ipv4.ping_group_range": "0 65535" },
       maskedPaths: MASKED_PATHS,
       readonlyPaths: READ_ONLY_PATHS,
       seccomp: SECCOMP_PROFILE,

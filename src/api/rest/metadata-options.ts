@@ -1,0 +1,46 @@
+/** A stock SDK cannot send Glovebox's own fields, so it says the same in metadata, as `glovebox.NAME`. */
+import { GloveboxError } from "../../errors.ts";
+
+const PREFIX = "glovebox.";
+
+const READERS = {
+  name: (text: string): string => text.trim().toLowerCase(),
+  list: (text: string): string[] => text.split(/[\s,]+/).filter(Boolean),
+  count(text: string, key: string): number {
+    if (/^\s*\d+\s*$/.test(text)) return Number(text);
+    throw invalid(`${key} must be a whole number, not "${text}".`);
+  },
+};
+
+type Kinds = Record<string, keyof typeof READERS>;
+export type Values<Options extends Kinds> = {
+  [Name in keyof Options]?: ReturnType<(typeof READERS)[Options[Name]]> | null | undefined;
+};
+
+/** `given` is what the fields said. A misspelt limit must not go unnoticed, so an unknown option is refused. */
+export function withMetadataOptions<const Options extends Kinds>(
+  options: Options,
+  metadata: Record<string, string> | null | undefined,
+  given: NoInfer<Values<Options>>,
+): Values<Options> {
+  const merged: Record<string, unknown> = { ...given };
+  for (const [key, text] of Object.entries(metadata ?? {})) {
+    const spelling = key.trim().toLowerCase();
+    if (!spelling.startsWith(PREFIX)) continue;
+    const names = Object.keys(options);
+    const name = names.find((option) => (PREFIX + option).toLowerCase() === spelling);
+    if (!name)
+      throw invalid(
+        `The metadata key "${key}" is no option. There are: ${names.map((option) => PREFIX + option).join(", ")}.`,
+      );
+    const value = READERS[options[name]!](text, key);
+    if (JSON.stringify(merged[name] ?? value) !== JSON.stringify(value))
+      throw invalid(`${name} is given twice, with different values. Give it once.`);
+    merged[name] = value;
+  }
+  return merged as Values<Options>;
+}
+
+function invalid(message: string): GloveboxError {
+  return new GloveboxError("invalid_argument", message);
+}

@@ -1,0 +1,15 @@
+/** What all sandboxes' gates share. */
+import type { Logger } from "pino";
+import type { HostConnections } from "./allowance.ts";
+import type { Dialer } from "./dialer.ts";
+import type { Fence } from "./fence.ts";
+import type { Opener } from "./open-tls.ts";
+import type { Resolver } from "./resolver.ts";
+
+export interface GateParts extends Opener {
+  fence: Fence;
+  resolver: Resolver;
+  dialer: Dialer;
+  connections: HostConnections;
+  log: Logger;
+}

@@ -1,0 +1,313 @@
+/** One connection from a sandbox, from its first bytes to its event in the ledger. */
+import type { Connection } from "../guest/connection.ts";
+import type { Outbound } from "../guest/network.ts";
+import { splice } from "../http-hop.ts";
+import { isInStandInRange } from "./address-book.ts";
+import type { Allowance } from "./allowance.ts";
+import type { ConnectionFacts, GateEvent } from "./charter.ts";
+import type { Credentials } from "./credentials.ts";
+import type { Upstream } from "./dialer.ts";
+import type { Inspector } from "./exchange.ts";
+import { FirstWords, type Heard, lateOpeningGuard } from "./first-words.ts";
+import type { Address } from "./names.ts";
+import { mayBeHttps, type Opener, openTls } from "./open-tls.ts";
+import { nameInAuthority, type Opening } from "./opening.ts";
+import type { Destination, Verdict } from "./policy.ts";
+import { failureOf, reasonOf, Refusal, refusalOf, sourceOf, TLS_DENIED } from "./refusal.ts";
+import { relayHttp1 } from "./relay-http1.ts";
+import { relayHttp2 } from "./relay-http2.ts";
+import { type Route, type Router, WEB_PORTS } from "./router.ts";
+
+/** How long a client has to speak before the gate takes it for one that waits for the server. */
+const SILENCE_MS = { web: 1000, other: 200 };
+const LONG_LIVED_MS = 1000;
+
+/** What a passage needs of its sandbox's gate. The getters give what holds now. */
+export interface Post {
+  readonly router: Router;
+  readonly credentials: Credentials;
+  readonly allowance: Allowance;
+  readonly opener: Opener;
+  dial(route: Route, isPlainHttp: boolean, signal: AbortSignal): Promise<Upstream>;
+  /** Counts bytes against the limits. */
+  spend(bytes: number): Promise<void> | undefined;
+  report(event: GateEvent): void;
+}
+
+interface EarlyDial {
+  route: Route;
+  upstream: Promise<Upstream>;
+}
+
+export class Passage {
+  readonly #post: Post;
+  readonly #onEnd: () => void;
+  readonly #client: Connection;
+  readonly #dialled: Address;
+  readonly #port: number;
+  readonly #startedAt = performance.now();
+  readonly #ended = new AbortController();
+  readonly #traffic = { sentBytes: 0, receivedBytes: 0 };
+  #facts: ConnectionFacts;
+  /** Set once it has been allowed. */
+  #destination: Destination | undefined;
+  #upstream: Upstream | undefined;
+  #earlyDial: EarlyDial | undefined;
+  #isRecorded = false;
+  #hasRefusedRequest = false;
+  #longLivedTimer: NodeJS.Timeout | undefined;
+
+  constructor(post: Post, { connection, address, port }: Outbound, onEnd: () => void) {
+    this.#onEnd = onEnd;
+    this.#post = post;
+    this.#client = connection;
+    this.#dialled = address;
+    this.#port = port;
+    this.#facts = { address: String(address), port, verdict: "failed", rule: "abandoned", source: "sandbox" };
+    connection.once("close", () => this.#end());
+  }
+
+  async run(): Promise<void> {
+    const { allowance } = this.#post;
+    const overLimit = allowance.enter();
+    if (!overLimit) void this.#client.released.then(() => allowance.leave());
+    const heard = await this.#listen(overLimit !== undefined);
+    const { opening } = heard;
+    this.#facts.host = opening.name;
+    if (overLimit) return this.#refuse(overLimit, opening);
+    try {
+      const route = await this.#findRoute(opening);
+      this.#noteRoute(route);
+      if (!route.verdict.isAllowed) return this.#refuse(route.verdict, opening);
+      await this.#connect(route, opening);
+      await this.#carry(heard);
+    } catch (error) {
+      this.#fail(reasonOf(error));
+      this.#dismiss(
+        opening.kind === "http" ? failureOf(error, this.#label, this.#port).toBytes() : undefined,
+      );
+    }
+  }
+
+  /** Cuts the connection if the rules no longer allow it. */
+  review(): void {
+    if (!this.#destination) return;
+    const verdict = this.#post.allowance.exhaustion ?? this.#post.router.judge(this.#destination);
+    if (!verdict.isAllowed) this.cut(verdict);
+  }
+
+  cut(verdict?: Verdict): void {
+    if (verdict)
+      Object.assign(this.#facts, { verdict: "cut", rule: verdict.rule, source: sourceOf(verdict) });
+    this.#client.destroy(new Error("the gate cut the connection"));
+    this.#upstream?.socket.destroy();
+    this.#end();
+  }
+
+  get #label(): string {
+    return this.#facts.host ?? String(this.#dialled);
+  }
+
+  /** Meanwhile it dials what the connection would get if it said nothing, in case the server speaks first. */
+  async #listen(isRefused: boolean): Promise<Heard> {
+    const isWeb = WEB_PORTS.includes(this.#port);
+    const silenceMs = isWeb ? SILENCE_MS.web : SILENCE_MS.other;
+    const words = new FirstWords(this.#client, silenceMs);
+    const dialEarly = async (): Promise<void> => {
+      const route = await this.#post.router.find(this.#dialled, this.#port, { kind: "silent" });
+      if (!words.isWaiting) return;
+      if (!route.verdict.isAllowed) return words.giveUpAfter(isWeb ? 0 : silenceMs);
+      this.#earlyDial = { route, upstream: this.#post.dial(route, false, this.#ended.signal) };
+      await words.giveWayTo((await this.#earlyDial.upstream).socket);
+    };
+    const start = (): void => void dialEarly().catch(() => words.giveUpAfter(silenceMs));
+    let timer;
+    if (isRefused) words.giveUpAfter(silenceMs);
+    else if (isWeb) timer = setTimeout(start, silenceMs);
+    else start();
+    const heard = await words.heard;
+    clearTimeout(timer);
+    return heard;
+  }
+
+  #findRoute(opening: Opening): Promise<Route> {
+    return this.#post.router.find(this.#dialled, this.#port, opening, this.#wantsOpening(opening));
+  }
+
+  #wantsOpening(opening: Opening): boolean {
+    if (opening.kind !== "tls" || opening.name === undefined) return false;
+    return mayBeHttps(opening.protocols) && this.#post.credentials.concerns(opening.name, this.#port);
+  }
+
+  #noteRoute({ name, addresses: [address], port, verdict, isVouched }: Route): void {
+    const shown = address ?? (isInStandInRange(this.#dialled) ? undefined : this.#dialled);
+    const { rule, isAllowed } = verdict;
+    this.#facts = {
+      host: name,
+      address: shown?.toString(),
+      port,
+      verdict: isAllowed ? "allowed" : "refused",
+      rule,
+      source: sourceOf(verdict),
+      isByAddress: (isAllowed && name !== undefined && !isVouched) || undefined,
+    };
+  }
+
+  async #connect(route: Route, opening: Opening): Promise<void> {
+    const early = this.#earlyDial;
+    const isPlainHttp = opening.kind === "http" && this.#port === 80;
+    const fits = early && !isPlainHttp && isSamePlace(early.route, route);
+    if (fits) this.#earlyDial = undefined;
+    else this.#dropEarlyDial();
+    const upstream = await (fits ? early.upstream : this.#post.dial(route, isPlainHttp, this.#ended.signal));
+    this.#upstream = upstream;
+    const { name, port, isVouched } = route;
+    this.#destination = { name, address: upstream.address, port, isVouched };
+    if (upstream.address !== "hidden") this.#facts.address = String(upstream.address);
+    // The rules may have changed while it was dialling.
+    this.review();
+    if (this.#client.destroyed) return void upstream.socket.destroy();
+    this.#longLivedTimer = setTimeout(
+      () => this.#post.report({ type: "network.opened", data: { ...this.#facts } }),
+      LONG_LIVED_MS,
+    );
+  }
+
+  async #carry({ opening, bytes, hasEnded }: Heard): Promise<void> {
+    const [client, upstream, destination] = [this.#client, this.#upstream!, this.#destination!];
+    if (client.destroyed) return;
+    // An early dial may have found a server that has hung up since.
+    if (upstream.socket.destroyed && upstream.socket.readableLength === 0)
+      throw new Error("it closed the connection");
+    client.meter = (count, direction) => {
+      this.#traffic[`${direction}Bytes`] += count;
+      return this.#post.spend(count);
+    };
+    await client.meter(bytes.length, "sent");
+    if (client.destroyed) return;
+
+    const isChecked = this.#post.router.dependsOnName(destination) || upstream.forwardProxy !== undefined;
+    // A client that has ended without making itself clear has sent no whole request or hello.
+    if (hasEnded) upstream.socket.write(bytes);
+    else if (bytes.length > 0) client.unshift(bytes);
+
+    if (opening.kind === "tls" && this.#wantsOpening(opening) && destination.isVouched) {
+      const [host, { protocols }, { signal }] = [opening.name!, opening, this.#ended];
+      const inspect = this.#inspectOpened(host);
+      const failure = await openTls(this.#post.opener, {
+        client,
+        socket: upstream.socket,
+        host,
+        protocols,
+        inspect,
+        signal,
+      });
+      if (failure) this.#fail(failure);
+    } else if (isChecked && opening.kind === "http") {
+      relayHttp1(client, upstream, this.#inspectPlain);
+    } else if (isChecked && opening.kind === "h2c") {
+      relayHttp2(client, upstream.socket, this.#inspectPlain);
+    } else if (isChecked && opening.kind === "silent" && !hasEnded) {
+      const guard = lateOpeningGuard(this.#port);
+      guard.on("error", (error) => this.cut({ isAllowed: false, rule: error.message, owner: "default" }));
+      splice(client, upstream.socket, guard);
+    } else {
+      return splice(client, upstream.socket);
+    }
+    client.resume();
+  }
+
+  readonly #inspectPlain: Inspector = ({ authorities, headers }) => {
+    for (const authority of authorities) {
+      const name = nameInAuthority(authority);
+      const isForProxy = this.#upstream!.forwardProxy && name !== this.#destination!.name;
+      if (isForProxy) return this.#misdirected(this.#destination!.name!, name);
+      const verdict = this.#post.router.judgeRequest(this.#destination!, name);
+      if (verdict.isAllowed) continue;
+      this.#reportRefusedRequest(name, verdict.rule, sourceOf(verdict));
+      return refusalOf(verdict, name ?? String(this.#dialled), this.#port);
+    }
+    return { headers, swaps: [] };
+  };
+
+  #inspectOpened(host: string): Inspector {
+    const reported = new Set<string>();
+    return ({ authorities, ...head }) => {
+      const names = authorities.map(nameInAuthority);
+      if (names.some((name) => name !== host))
+        return this.#misdirected(
+          host,
+          names.find((name) => name !== host),
+        );
+      const filled = this.#post.credentials.fill({ host, port: this.#port, ...head });
+      if (filled instanceof Refusal) {
+        this.#reportRefusedRequest(host, filled.rule, "secret");
+        return filled;
+      }
+      for (const secret of filled.used) {
+        if (!reported.has(secret))
+          this.#post.report({ type: "secret.used", data: { secret, host, method: head.method } });
+        reported.add(secret);
+      }
+      return filled;
+    };
+  }
+
+  #misdirected(host: string, asked: string | undefined): Refusal {
+    this.#reportRefusedRequest(asked, "another host", "default");
+    const text = `Glovebox refused the request: this connection is to ${host}, and the request names another host.`;
+    return new Refusal(421, "another host", text);
+  }
+
+  /** Only a connection's first, since HTTP/2 can ask without end. */
+  #reportRefusedRequest(host: string | undefined, rule: string, source: string): void {
+    if (this.#hasRefusedRequest) return;
+    this.#hasRefusedRequest = true;
+    const facts: ConnectionFacts = { ...this.#facts, host, verdict: "refused", rule, source };
+    this.#post.report({ type: "network.request_refused", data: facts });
+  }
+
+  #refuse(verdict: Verdict, { kind }: Opening): void {
+    Object.assign(this.#facts, { verdict: "refused", rule: verdict.rule, source: sourceOf(verdict) });
+    const words = kind === "http" ? refusalOf(verdict, this.#label, this.#port).toBytes() : undefined;
+    this.#dismiss(kind === "tls" ? TLS_DENIED : words);
+  }
+
+  #fail(reason: string): void {
+    if (this.#facts.verdict !== "cut") Object.assign(this.#facts, { verdict: "failed", error: reason });
+  }
+
+  /** Ends the connection with these last words, or with a reset. */
+  #dismiss(lastWords: Buffer | undefined): void {
+    this.#upstream?.socket.destroy();
+    this.#end();
+    if (lastWords) this.#client.finishWith(lastWords);
+    else this.#client.destroy();
+  }
+
+  #dropEarlyDial(): void {
+    this.#earlyDial?.upstream.then(
+      ({ socket }) => socket.destroy(),
+      () => undefined,
+    );
+    this.#earlyDial = undefined;
+  }
+
+  #end(): void {
+    if (this.#isRecorded) return;
+    this.#isRecorded = true;
+    clearTimeout(this.#longLivedTimer);
+    this.#onEnd();
+    this.#ended.abort(ENDED);
+    this.#dropEarlyDial();
+    const durationMs = Math.round(performance.now() - this.#startedAt);
+    this.#post.report({ type: "network.connection", data: { ...this.#facts, ...this.#traffic, durationMs } });
+  }
+}
+
+/** Shared, since a stack trace for every connection is costly. */
+const ENDED = new Error("the connection has ended");
+
+function isSamePlace(a: Route, b: Route): boolean {
+  return a.addresses.join() === b.addresses.join() && (a.name === b.name || a.addresses.length > 0);
+}

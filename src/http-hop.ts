@@ -1,0 +1,67 @@
+/** What the gate and previews both need in order to pass HTTP/1 on from one connection to another. */
+import { IncomingMessage } from "node:http";
+import type { Duplex, Transform } from "node:stream";
+
+/** A name, in the letter case that it came in, and its value. */
+export type Header = [name: string, value: string];
+
+const HOP_BY_HOP = ["connection", "keep-alive", "proxy-connection", "transfer-encoding", "upgrade"];
+
+/** A message's headers, without those that describe its connection. */
+export function endToEndHeaders({ rawHeaders, headers }: IncomingMessage): Header[] {
+  // Dropping a message's length or host because `Connection` names it would change what the next hop reads.
+  const named = (headers.connection ?? "")
+    .split(",")
+    .map((name) => name.trim().toLowerCase())
+    .filter((name) => name !== "content-length" && name !== "host");
+  const kept: Header[] = [];
+  for (let at = 0; at < rawHeaders.length; at += 2) {
+    const name = rawHeaders[at]!.toLowerCase();
+    if (!HOP_BY_HOP.includes(name) && !named.includes(name))
+      kept.push([rawHeaders[at]!, rawHeaders[at + 1]!]);
+  }
+  return kept;
+}
+
+export function without(headers: Header[], ...lowerCaseNames: string[]): Header[] {
+  return headers.filter(([name]) => !lowerCaseNames.includes(name.toLowerCase()));
+}
+
+/** A response's head, for a connection that Node's server has let go of. */
+export function responseHead(status: number, message: string, headers: Header[]): Buffer {
+  const lines = [`HTTP/1.1 ${status} ${message}`, ...headers.map(([name, value]) => `${name}: ${value}`)];
+  return Buffer.from(`${lines.join("\r\n")}\r\n\r\n`, "latin1");
+}
+
+/** Carries bytes both ways, and each half-close too. A side that closes before it is done takes the other along. */
+export function splice(left: Duplex, right: Duplex, leftToRight?: Transform): void {
+  for (const side of [left, right]) side.on("error", () => undefined).allowHalfOpen = true;
+  (leftToRight ? left.pipe(leftToRight) : left).pipe(right);
+  right.pipe(left);
+  for (const [side, other] of [
+    [left, right],
+    [right, left],
+  ] as const) {
+    const onClose = (): void => void ((side.readableEnded && side.writableFinished) || other.destroy());
+    if (side.destroyed) onClose();
+    else side.once("close", onClose);
+  }
+}
+
+const WANTS_UPGRADE = Symbol("wantsUpgrade");
+
+/**
+ * For a server's `IncomingMessage` option. Java and curl offer `Upgrade: h2c` on ordinary requests, and a server
+ * that listens for upgrades would be handed those too.
+ */
+export class RequestIgnoringH2c extends IncomingMessage {
+  declare [WANTS_UPGRADE]: boolean;
+
+  get upgrade(): boolean {
+    return this[WANTS_UPGRADE] && !/\bh2c?\b/i.test(this.headers.upgrade ?? "");
+  }
+
+  set upgrade(wanted: boolean) {
+    this[WANTS_UPGRADE] = wanted;
+  }
+}

@@ -1,0 +1,169 @@
+/** Turns a sandbox's own network settings and its team's policies and secrets into the gate's charter. */
+import { GloveboxError } from "../errors.ts";
+import type { Charter, Limits, Owner, RuleSet, Secret } from "../gate/charter.ts";
+import { SECRET_REFERENCE } from "../gate/credentials.ts";
+import { Policy } from "../gate/policy.ts";
+import { ALL_TRAFFIC, isByName, parseRule } from "../gate/rule.ts";
+import type { NamedPolicy, Policies } from "../teams/policies.ts";
+import { placeholderOf, type Secrets, type StoredSecret } from "../teams/secrets.ts";
+import type { Egress, EgressRules } from "./network.ts";
+
+const MAX_SECRETS_PER_SANDBOX = 64;
+
+export class Charters {
+  readonly #policies: Policies;
+  readonly #secrets: Secrets;
+
+  constructor(policies: Policies, secrets: Secrets) {
+    this.#policies = policies;
+    this.#secrets = secrets;
+  }
+
+  /** Called after a team's policies or secrets have changed. */
+  onChange(listener: (teamId: string) => void): void {
+    this.#policies.on("change", listener);
+    this.#secrets.on("change", listener);
+  }
+
+  policiesOfTemplate(teamId: string, template: string): string[] | undefined {
+    const attached = this.#policies.list(teamId).filter(({ templates }) => templates.includes(template));
+    return attached.length > 0 ? attached.map(({ name }) => name) : undefined;
+  }
+
+  /** Replaces each `${e2b.secrets.NAME}` in the variables with that secret's placeholder. */
+  grantSecrets(
+    teamId: string,
+    variables: Record<string, string>,
+  ): { env: Record<string, string>; secretIds: string[] | undefined } {
+    const ids = new Set<string>();
+    const grant = (_reference: string, name: string): string => {
+      const secret = this.#secrets.find(teamId, name);
+      if (!secret)
+        throw invalid(`A variable names the secret "${name}", which does not exist. Create it first.`);
+      if (!secret.scope.hosts) {
+        throw invalid(
+          `The secret "${secret.name}" has no hosts, so its placeholder would open nothing. Store it again with the metadata "glovebox.hosts".`,
+        );
+      }
+      ids.add(secret.id);
+      return placeholderOf(secret);
+    };
+    const env = Object.entries(variables).map(
+      ([name, value]) => [name, value.replace(SECRET_REFERENCE, grant)] as const,
+    );
+    return { env: Object.fromEntries(env), secretIds: ids.size > 0 ? [...ids] : undefined };
+  }
+
+  /** Refuses settings that would not do what they say. */
+  check(teamId: string, egress: Egress): void {
+    checkAllowlist(egress);
+    if (egress.policy !== undefined && !this.#policies.find(teamId, egress.policy))
+      throw invalid(`The policy "${egress.policy}" was not found. "glovebox policy ls" lists them.`);
+    if ((egress.secretIds?.length ?? 0) + referencedNames(egress).size > MAX_SECRETS_PER_SANDBOX)
+      throw invalid(`A sandbox may use ${MAX_SECRETS_PER_SANDBOX} secrets. Give it fewer.`);
+    if (egress.allowOut?.length) this.#checkWithinCeilings(teamId, egress.allowOut);
+  }
+
+  charterOf(teamId: string, egress: Egress): Charter {
+    const named = [
+      ...(egress.policy === undefined ? [] : [egress.policy]),
+      ...(egress.templatePolicies ?? []),
+    ].map((name) => this.#policies.find(teamId, name) ?? closedInPlaceOf(name));
+    const ceilings = this.#ceilingsOf(teamId);
+    return {
+      ruleSets: [
+        { owner: "sandbox", allow: egress.allowOut ?? [], deny: denialsOf(egress) },
+        ...named.map((policy) => ruleSetOf(policy, "policy")),
+        ...ceilings.map((policy) => ruleSetOf(policy, "ceiling")),
+      ],
+      limits: lowest([egress.limits ?? {}, ...[...named, ...ceilings].map(({ limits }) => limits)]),
+      headerRules: egress.headerRules ?? {},
+      secrets: this.#secretsOf(teamId, egress),
+      dnsServers: egress.dnsServers ?? [],
+      egressProxy: egress.egressProxy,
+    };
+  }
+
+  #ceilingsOf(teamId: string): NamedPolicy[] {
+    return this.#policies.list(teamId).filter(({ isCeiling }) => isCeiling);
+  }
+
+  /** A wildcard or a range may reach past the ceiling, and gets the part beneath it. One host either is or is not. */
+  #checkWithinCeilings(teamId: string, allowOut: string[]): void {
+    const ceilings = new Policy(this.#ceilingsOf(teamId).map((policy) => ruleSetOf(policy, "ceiling")));
+    for (const rule of allowOut.map(parseRule)) {
+      const isOneAddress = rule.kind === "range" && rule.bits === rule.base.toByteArray().length * 8;
+      const host =
+        rule.kind === "name" ? { name: rule.name } : isOneAddress ? { address: rule.base } : undefined;
+      const refusal = host && ceilings.refusalOnEveryPort(host, rule.firstPort, rule.lastPort);
+      if (!refusal) continue;
+      throw new GloveboxError(
+        "permission_denied",
+        `The rule "${rule.text}" would widen the team's policy "${refusal.policy}", whose rule "${refusal.rule}" denies it. Leave it out, or ask the operator to allow it.`,
+      );
+    }
+  }
+
+  #secretsOf(teamId: string, egress: Egress): Secret[] {
+    const granted = egress.secretIds ?? [];
+    const found = [...granted, ...referencedNames(egress)].map((reference) =>
+      this.#secrets.find(teamId, reference),
+    );
+    return [...new Set(found)]
+      .filter((secret): secret is StoredSecret => secret !== undefined)
+      .map((secret) => ({
+        ...secret.scope,
+        name: secret.name,
+        value: this.#secrets.reveal(secret),
+        placeholder: placeholderOf(secret),
+        isGranted: granted.includes(secret.id),
+      }));
+  }
+}
+
+/** As on E2B, an allowlist only makes exceptions to what is denied. One of names that can make none is a mistake. */
+export function checkAllowlist(rules: EgressRules): void {
+  const name = rules.allowOut?.map(parseRule).find(isByName);
+  if (!name || denialsOf(rules).some((text) => parseRule(text).kind !== "range")) return;
+  throw invalid(
+    `allowOut has "${name.text}", but nothing denies the rest, so everything would be open. Add "${ALL_TRAFFIC}" (ALL_TRAFFIC) to denyOut.`,
+  );
+}
+
+/** An empty allowlist that stands alone means that nothing is allowed. */
+export function denialsOf({ allowInternetAccess, allowOut, denyOut }: EgressRules): string[] {
+  const deniesAll = allowInternetAccess === false || (allowOut?.length === 0 && denyOut === undefined);
+  return deniesAll ? [...(denyOut ?? []), ALL_TRAFFIC] : (denyOut ?? []);
+}
+
+function referencedNames({ headerRules = {} }: Egress): Set<string> {
+  const values = Object.values(headerRules).flatMap((headers) => Object.values(headers));
+  return new Set(
+    values.flatMap((value) => Array.from(value.matchAll(SECRET_REFERENCE), ([, name = ""]) => name)),
+  );
+}
+
+function ruleSetOf({ name, allowOut, denyOut }: NamedPolicy, owner: Owner): RuleSet {
+  return { owner, name, allow: allowOut, deny: denyOut };
+}
+
+/** For a policy that was deleted while a sandbox that names it was being created. */
+function closedInPlaceOf(name: string): NamedPolicy {
+  return { name, allowOut: [], denyOut: [ALL_TRAFFIC], limits: {}, isCeiling: false, templates: [] };
+}
+
+function lowest(all: Limits[]): Limits {
+  const of = (name: keyof Limits): number | undefined => {
+    const values = all.flatMap((limits) => limits[name] ?? []);
+    return values.length > 0 ? Math.min(...values) : undefined;
+  };
+  return {
+    connections: of("connections"),
+    bytesPerSecond: of("bytesPerSecond"),
+    totalBytes: of("totalBytes"),
+  };
+}
+
+function invalid(message: string): GloveboxError {
+  return new GloveboxError("invalid_argument", message);
+}

@@ -1,0 +1,31 @@
+/** What the ledger tells of a sandbox's connections. */
+import type { ConnectionFacts } from "../gate/charter.ts";
+import { ALL_TRAFFIC } from "../gate/rule.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+
+const MAX_SUGGESTED_RULES = 10_000;
+
+export interface Suggestion {
+  allowOut: string[];
+  denyOut: string[];
+  /** What it tried in vain. Whether that was a need or a misdeed is for the reader to say. */
+  refused: string[];
+}
+
+/** The tightest rules that let through all that got through: one for each host and port. */
+export async function suggestPolicy(ledger: Ledger, sandboxId: string): Promise<Suggestion> {
+  const [allowed, refused] = [new Set<string>(), new Set<string>()];
+  const types = ["network.connection", "network.opened", "network.request_refused"] as const;
+  for await (const data of ledger.dataOf(sandboxId, types)) {
+    const { host, address, port, verdict, isByAddress } = data as ConnectionFacts;
+    const bracketed = address?.includes(":") ? `[${address}]` : address;
+    const place = isByAddress ? (bracketed ?? host) : (host ?? bracketed);
+    const list = verdict === "refused" ? refused : allowed;
+    if (verdict !== "failed" && list.size < MAX_SUGGESTED_RULES) list.add(`${place}:${port}`);
+  }
+  return {
+    allowOut: [...allowed].toSorted(),
+    denyOut: [ALL_TRAFFIC],
+    refused: [...refused].filter((rule) => !allowed.has(rule)).toSorted(),
+  };
+}

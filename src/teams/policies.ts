@@ -1,0 +1,146 @@
+/** Teams' named network policies, and what each is attached to. A team's changes take turns. */
+import { EventEmitter } from "node:events";
+import { GloveboxError } from "../errors.ts";
+import type { Limits } from "../gate/charter.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+import type { Store } from "../store/store.ts";
+import { Turns } from "../turns.ts";
+
+const MAX_POLICIES = 256;
+
+export interface PolicyContent {
+  allowOut: string[];
+  denyOut: string[];
+  limits: Limits;
+}
+
+export interface NamedPolicy extends PolicyContent {
+  name: string;
+  /** It binds every sandbox of the team. */
+  isCeiling: boolean;
+  /** Sandboxes that are created from these get it. */
+  templates: string[];
+}
+
+export interface Actor {
+  teamId: string;
+  /** A ceiling that the team's own keys could move would be none. */
+  isOperator: boolean;
+}
+
+export class Policies extends EventEmitter<{ change: [teamId: string] }> {
+  readonly #store: Store;
+  readonly #ledger: Ledger;
+  /** By team, then by name. */
+  readonly #policies = new Map<string, Map<string, NamedPolicy>>();
+  readonly #turns = new Turns<string>();
+
+  constructor(store: Store, ledger: Ledger) {
+    super();
+    this.#store = store;
+    this.#ledger = ledger;
+  }
+
+  async load(): Promise<void> {
+    for (const { team_id, name, policy } of await this.#store.read(
+      this.#store.sql.selectFrom("policies").selectAll(),
+    ))
+      this.#ofTeam(team_id).set(name, JSON.parse(policy) as NamedPolicy);
+  }
+
+  list(teamId: string): NamedPolicy[] {
+    return [...this.#ofTeam(teamId).values()];
+  }
+
+  find(teamId: string, name: string): NamedPolicy | undefined {
+    return this.#ofTeam(teamId).get(name);
+  }
+
+  get(teamId: string, name: string): NamedPolicy {
+    const policy = this.find(teamId, name);
+    if (policy) return policy;
+    throw new GloveboxError(
+      "not_found",
+      `The policy "${name}" was not found. "glovebox policy ls" lists them.`,
+    );
+  }
+
+  set(actor: Actor, name: string, content: PolicyContent): Promise<NamedPolicy> {
+    return this.#save(actor, () => {
+      const current = this.find(actor.teamId, name);
+      if (current?.isCeiling) requireOperator(actor, "change a team's ceiling");
+      if (!current && this.#ofTeam(actor.teamId).size >= MAX_POLICIES)
+        throw new GloveboxError(
+          "invalid_argument",
+          `A team may have ${MAX_POLICIES} policies. Delete one first.`,
+        );
+      return { name, isCeiling: false, templates: [], ...current, ...content };
+    });
+  }
+
+  setCeiling(actor: Actor, name: string, isCeiling: boolean): Promise<NamedPolicy> {
+    requireOperator(actor, "change a team's ceiling");
+    return this.#save(actor, () => ({ ...this.get(actor.teamId, name), isCeiling }));
+  }
+
+  setAttached(actor: Actor, name: string, template: string, isAttached: boolean): Promise<NamedPolicy> {
+    return this.#save(actor, () => {
+      const policy = this.get(actor.teamId, name);
+      const others = policy.templates.filter((other) => other !== template);
+      return { ...policy, templates: isAttached ? [...others, template] : others };
+    });
+  }
+
+  /** `countSandboxes` tells how many running sandboxes have it. */
+  delete({ teamId }: Actor, name: string, countSandboxes: () => number): Promise<void> {
+    return this.#turns.take(teamId, async () => {
+      const { isCeiling, templates } = this.get(teamId, name);
+      const uses = [
+        isCeiling && "it is the team's ceiling",
+        templates.length > 0 && `it is attached to ${templates.join(", ")}`,
+        countSandboxes() > 0 && `${countSandboxes()} running sandboxes have it`,
+      ].filter(Boolean);
+      if (uses.length > 0)
+        throw new GloveboxError(
+          "in_use",
+          `The policy "${name}" is in use: ${uses.join("; ")}. Detach it, or kill them, first.`,
+        );
+      const removal = this.#store.sql
+        .deleteFrom("policies")
+        .where("team_id", "=", teamId)
+        .where("name", "=", name);
+      await this.#ledger.commit({ teamId, type: "policy.deleted", data: { name } }, removal);
+      this.#ofTeam(teamId).delete(name);
+      this.emit("change", teamId);
+    });
+  }
+
+  #save({ teamId }: Actor, decide: () => NamedPolicy): Promise<NamedPolicy> {
+    return this.#turns.take(teamId, async () => {
+      const policy = decide();
+      const content = { policy: JSON.stringify(policy) };
+      const upsert = this.#store.sql
+        .insertInto("policies")
+        .values({ team_id: teamId, name: policy.name, ...content })
+        .onConflict((conflict) => conflict.columns(["team_id", "name"]).doUpdateSet(content));
+      await this.#ledger.commit({ teamId, type: "policy.set", data: policy }, upsert);
+      this.#ofTeam(teamId).set(policy.name, policy);
+      this.emit("change", teamId);
+      return policy;
+    });
+  }
+
+  #ofTeam(teamId: string): Map<string, NamedPolicy> {
+    if (!this.#policies.has(teamId)) this.#policies.set(teamId, new Map());
+    return this.#policies.get(teamId)!;
+  }
+}
+
+/** `action` completes the words "Only the operator may …". */
+export function requireOperator({ isOperator }: Actor, action: string): void {
+  if (isOperator) return;
+  throw new GloveboxError(
+    "permission_denied",
+    `Only the operator may ${action}. Use the glovebox command on the host.`,
+  );
+}

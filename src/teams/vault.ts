@@ -1,0 +1,86 @@
+/** Encryption at rest. Each team has a key of its own, which the database holds only under the master key. */
+import { createCipheriv, createDecipheriv, randomBytes } from "node:crypto";
+import { existsSync, readFileSync } from "node:fs";
+import { writeFileAtomically } from "../atomic-file.ts";
+import { GloveboxError } from "../errors.ts";
+import type { Store } from "../store/store.ts";
+import { Turns } from "../turns.ts";
+
+const CIPHER = "aes-256-gcm";
+const [KEY_BYTES, NONCE_BYTES, TAG_BYTES] = [32, 12, 16];
+const FORMAT = "v1:";
+
+export class Vault {
+  readonly #store: Store;
+  readonly #masterKey: Buffer;
+  readonly #teamKeys: Map<string, Buffer>;
+  readonly #turns = new Turns<string>();
+
+  private constructor(store: Store, masterKey: Buffer, teamKeys: Map<string, Buffer>) {
+    this.#store = store;
+    this.#masterKey = masterKey;
+    this.#teamKeys = teamKeys;
+  }
+
+  static async open(store: Store, masterKeyFile: string): Promise<Vault> {
+    const rows = await store.read(store.sql.selectFrom("team_keys").selectAll());
+    if (rows.length === 0 && !existsSync(masterKeyFile))
+      writeFileAtomically(
+        masterKeyFile,
+        JSON.stringify({ version: 1, key: randomBytes(KEY_BYTES).toString("hex") }),
+      );
+    try {
+      const { key } = JSON.parse(readFileSync(masterKeyFile, "utf8")) as { key: string };
+      const masterKey = Buffer.from(key, "hex");
+      const teamKeys = rows.map(
+        ({ team_id, sealed }) => [team_id, decrypt(masterKey, sealed, team_id)] as const,
+      );
+      return new Vault(store, masterKey, new Map(teamKeys));
+    } catch {
+      // The cause could quote the file.
+      throw new GloveboxError(
+        "misconfigured",
+        `${masterKeyFile} is missing, or is not the key that this database's secrets were stored with. Restore it from the same backup as the database.`,
+      );
+    }
+  }
+
+  /** Gives the team a key if it has none. It must have one before `seal`. */
+  prepare(teamId: string): Promise<void> {
+    return this.#turns.take(teamId, async () => {
+      if (this.#teamKeys.has(teamId)) return;
+      const key = randomBytes(KEY_BYTES);
+      await this.#store.write(
+        this.#store.insert("team_keys", { team_id: teamId, sealed: encrypt(this.#masterKey, key, teamId) }),
+      );
+      this.#teamKeys.set(teamId, key);
+    });
+  }
+
+  /** The result opens only for the same `ownerId`, so it cannot be moved to another row. */
+  seal(teamId: string, ownerId: string, text: string): string {
+    return encrypt(this.#teamKeys.get(teamId)!, Buffer.from(text), ownerId);
+  }
+
+  unseal(teamId: string, ownerId: string, sealed: string): string {
+    return decrypt(this.#teamKeys.get(teamId)!, sealed, ownerId).toString();
+  }
+}
+
+function encrypt(key: Buffer, plain: Buffer, ownerId: string): string {
+  const nonce = randomBytes(NONCE_BYTES);
+  const cipher = createCipheriv(CIPHER, key, nonce).setAAD(Buffer.from(ownerId));
+  return (
+    FORMAT +
+    Buffer.concat([nonce, cipher.update(plain), cipher.final(), cipher.getAuthTag()]).toString("base64")
+  );
+}
+
+function decrypt(key: Buffer, sealed: string, ownerId: string): Buffer {
+  const bytes = Buffer.from(sealed.slice(FORMAT.length), "base64");
+  const decipher = createDecipheriv(CIPHER, key, bytes.subarray(0, NONCE_BYTES), {
+    authTagLength: TAG_BYTES,
+  });
+  decipher.setAAD(Buffer.from(ownerId)).setAuthTag(bytes.subarray(-TAG_BYTES));
+  return Buffer.concat([decipher.update(bytes.subarray(NONCE_BYTES, -TAG_BYTES)), decipher.final()]);
+}

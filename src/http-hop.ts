@@ -42,7 +42,9 @@ export function splice(left: Duplex, right: Duplex, leftToRight?: Transform): vo
     [left, right],
     [right, left],
   ] as const) {
-    const onClose = (): void => void ((side.readableEnded && side.writableFinished) || other.destroy());
+    const onClose = (): void => {
+      if (!side.readableEnded || !side.writableFinished) other.destroy();
+    };
     if (side.destroyed) onClose();
     else side.once("close", onClose);
   }

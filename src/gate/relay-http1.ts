@@ -78,7 +78,9 @@ export function relayHttp1(
 ): void {
   const agent = new SingleSocketAgent(socket);
   let underWay = 0;
-  const closeIfIdle = (): void => void (underWay === 0 && socket.destroyed && client.end());
+  const closeIfIdle = (): void => {
+    if (underWay === 0 && socket.destroyed) client.end();
+  };
 
   function send(incoming: IncomingMessage, connection: Header[]): Sent | Refusal {
     const { method = "", url = "" } = incoming;

@@ -44,10 +44,7 @@ export class Connection extends Duplex {
     // The pieces of an HTTP message go as one, so that the program wakes once.
     const parts =
       buffers.length > 1 && size <= this.writableHighWaterMark ? [Buffer.concat(buffers)] : buffers;
-    this.#writeAll(parts).then(
-      () => done(),
-      () => done(reset()),
-    );
+    void this.#writeAll(parts, done);
   }
 
   override _final(done: () => void): void {
@@ -83,12 +80,17 @@ export class Connection extends Duplex {
     if (!this.destroyed) this.push(bytes);
   }
 
-  async #writeAll(parts: Buffer[]): Promise<void> {
-    for (const bytes of parts) {
-      const delay = this.meter?.(bytes.length, "received");
-      if (delay) await delay;
-      await this.#stream.write(bytes);
+  async #writeAll(parts: Buffer[], done: (error?: Error) => void): Promise<void> {
+    try {
+      for (const bytes of parts) {
+        const delay = this.meter?.(bytes.length, "received");
+        if (delay) await delay;
+        await this.#stream.write(bytes);
+      }
+    } catch {
+      return done(reset());
     }
+    done();
   }
 
   async #linger(): Promise<void> {

@@ -45,7 +45,14 @@ export function recordableEgress(egress: Egress): object {
   const { allowInternetAccess, allowOut, denyOut, dnsServers, policy, templatePolicies, limits, secretIds } =
     egress;
   return {
-    ...{ allowInternetAccess, allowOut, denyOut, dnsServers, policy, templatePolicies, limits, secretIds },
+    allowInternetAccess,
+    allowOut,
+    denyOut,
+    dnsServers,
+    policy,
+    templatePolicies,
+    limits,
+    secretIds,
     headerRuleHosts: egress.headerRules && Object.keys(egress.headerRules),
     egressProxy: egress.egressProxy?.address,
   };

@@ -1,5 +1,6 @@
 /** Who is calling: a team's key, or the operator, who may act for any team. */
 import type { IncomingMessage } from "node:http";
+import { unescape } from "node:querystring";
 import type { MiddlewareHandler } from "hono";
 import { GloveboxError } from "../../errors.ts";
 import type { Actor } from "../../teams/policies.ts";
@@ -34,7 +35,7 @@ async function identify(request: IncomingMessage, services: Services): Promise<A
   const named = header(request, "glovebox-team");
   if (named !== undefined) {
     checkControlToken(request, services);
-    const name = Buffer.from(named, "latin1").toString();
+    const name = unescape(named);
     const teamId = teams.idOf(name);
     if (!teamId)
       throw new GloveboxError("not_found", `There is no team named "${name}". The first one is "default".`);

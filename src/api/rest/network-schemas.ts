@@ -196,23 +196,20 @@ function toProxy({ address, username, password, tls }: z.infer<typeof Proxy>): E
 /** Never the proxy's password or its authority. */
 export function networkView(network: Network): z.infer<typeof NetworkView> {
   const {
-    allowOut,
-    denyOut,
-    dnsServers,
     headerRules,
     egressProxy: proxy,
-    policy,
-    templatePolicies,
-    limits,
+    allowInternetAccess: _a,
+    secretIds: _s,
+    links: _l,
+    ...plain
   } = network;
-  const { allowPublicTraffic, allowIn, maskRequestHost, httpsPorts } = network;
-  const transforms = Object.entries(headerRules ?? {}).map(
-    ([host, headers]) => [host, Object.keys(headers).length > 0 ? [{ transform: { headers } }] : []] as const,
-  );
+  const toTransforms = ([host, headers]: [string, Record<string, string>]): [string, object[]] => [
+    host,
+    Object.keys(headers).length > 0 ? [{ transform: { headers } }] : [],
+  ];
   return {
-    ...{ allowOut, denyOut, dnsServers, policy, templatePolicies, limits },
-    ...{ allowPublicTraffic, allowIn, maskRequestHost, httpsPorts },
-    rules: headerRules && Object.fromEntries(transforms.map(([host, list]) => [host, [...list]])),
+    ...plain,
+    rules: headerRules && Object.fromEntries(Object.entries(headerRules).map(toTransforms)),
     egressProxy: proxy && {
       address: proxy.address,
       username: proxy.username,

@@ -1,31 +1,64 @@
-/** The one HTTP port. Sends each request to the control plane or to the sandbox that it names. */
+/** Sends each request to the control plane, to a sandbox's commands and files, or to one of a sandbox's own ports. */
 import type { IncomingMessage, RequestListener, ServerResponse } from "node:http";
 import { getRequestListener } from "@hono/node-server";
+import { GloveboxError } from "../errors.ts";
 import { sandboxIdIn } from "../sandboxes/access-token.ts";
-import { createEnvd, ENVD_PORT, type Target } from "./envd/envd.ts";
-import { header } from "./http.ts";
+import { createEnvd, ENVD_PORT } from "./envd/envd.ts";
+import { errorBody } from "./errors.ts";
+import { header, sendJson } from "./http.ts";
+import { createPreviews } from "./previews/previews.ts";
+import { isPort, MAX_PORT } from "./previews/site.ts";
 import { createRestApp } from "./rest/app.ts";
 import type { Services } from "./services.ts";
+
+/** A sandbox's port, as the request spelt it. */
+interface Named {
+  id: string;
+  port: string;
+}
 
 export function createListener(services: Services): RequestListener {
   const rest = getRequestListener(createRestApp(services).fetch);
   const envd = createEnvd(services);
+  const previews = createPreviews(services);
+  const domainName = services.domain.split(":")[0]!;
   return (request, response) => {
-    if (answerCors(request, response)) return;
-    const target = targetOf(request);
-    void (target ? envd(target, request, response) : rest(request, response));
+    // The Host comes first, so that no header which an app's page can send takes it to anything but that app.
+    const byHost = namedByHost(request, domainName);
+    const named = byHost ?? namedByHeaders(request);
+    const isEnvd = Number(named?.port) === ENVD_PORT;
+    if ((!byHost || isEnvd) && answerCors(request, response)) return;
+    if (named && !isPort(named.port)) return refusePort(response);
+    if (named && isEnvd) return void envd(named, request, response);
+    if (named) {
+      const target = { id: named.id, port: Number(named.port), isOnApiOrigin: !byHost };
+      return void previews(target, request, response);
+    }
+    // A signed download or upload names no sandbox.
+    void (/^\/files(\?|$)/.test(request.url ?? "") ? envd({}, request, response) : rest(request, response));
   };
 }
 
-function targetOf(request: IncomingMessage): Target | undefined {
+/** A real id is known by its form under any domain. Under ours, whatever is in its place counts as one. */
+function namedByHost(request: IncomingMessage, domainName: string): Named | undefined {
+  const [, port, id, parent] =
+    /^(\d+)-([a-z0-9]+)\.([^:]*)/.exec(header(request, "host")?.toLowerCase() ?? "") ?? [];
+  if (port === undefined || id === undefined) return undefined;
+  return /^s[0-9a-f]{24}$/.test(id) || parent === domainName ? { id, port } : undefined;
+}
+
+function namedByHeaders(request: IncomingMessage): Named | undefined {
   const id = header(request, "e2b-sandbox-id");
-  if (id !== undefined) return { id, port: Number(header(request, "e2b-sandbox-port") ?? ENVD_PORT) };
-  const named = /^(\d+)-(s[0-9a-f]{24})\./.exec(header(request, "host")?.toLowerCase() ?? "");
-  if (named) return { id: named[2], port: Number(named[1]) };
+  if (id !== undefined) return { id, port: header(request, "e2b-sandbox-port") ?? String(ENVD_PORT) };
   const tokenHolder = sandboxIdIn(header(request, "x-access-token"));
-  if (tokenHolder && !header(request, "x-api-key")) return { id: tokenHolder, port: ENVD_PORT };
-  // A signed link names no sandbox.
-  return /^\/files(\?|$)/.test(request.url ?? "") ? { port: ENVD_PORT } : undefined;
+  return tokenHolder && !header(request, "x-api-key")
+    ? { id: tokenHolder, port: String(ENVD_PORT) }
+    : undefined;
+}
+
+function refusePort(response: ServerResponse): void {
+  const error = new GloveboxError("invalid_argument", `A sandbox's port is a number from 1 to ${MAX_PORT}.`);
+  sendJson(response, 400, errorBody(error));
 }
 
 /** Any page may call: credentials travel in headers and signatures, never in cookies. */

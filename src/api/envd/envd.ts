@@ -21,7 +21,6 @@ const MAX_TRANSFER_STALL_MS = 10 * 60_000;
 export interface Target {
   /** Absent for a signed link. */
   id?: string | undefined;
-  port: number;
 }
 
 type Envd = (target: Target, request: IncomingMessage, response: ServerResponse) => Promise<void>;
@@ -74,17 +73,11 @@ export function createEnvd(services: Services): Envd {
     );
   }
 
-  async function serve(
-    { id, port }: Target,
-    request: IncomingMessage,
-    response: ServerResponse,
-  ): Promise<void> {
+  async function serve({ id }: Target, request: IncomingMessage, response: ServerResponse): Promise<void> {
     const [, path = "", search] = /^([^?]*)(.*)$/s.exec(request.url ?? "")!;
     const query = new URLSearchParams(search);
     const named = id === undefined ? undefined : sandboxes.findRunning(id);
     if (id !== undefined && !named) throw notFound();
-    if (port !== ENVD_PORT)
-      throw new GloveboxError("unsupported", "Glovebox does not carry traffic to a sandbox's own ports.");
     if (path === "/health") return void response.writeHead(204).end();
 
     const sandbox = authenticate(named, request, path, query);

@@ -1,0 +1,128 @@
+/** Serves a sandbox's own ports: decides who is let in, and keeps deciding for as long as they stay. */
+import type { IncomingMessage, ServerResponse } from "node:http";
+import { GloveboxError } from "../../errors.ts";
+import { findLink, isPublic, judge, trafficTokenOf, type Visit } from "../../sandboxes/previews.ts";
+import type { Sandbox } from "../../sandboxes/sandbox.ts";
+import { notFound } from "../../sandboxes/sandboxes.ts";
+import { toPublicError } from "../errors.ts";
+import { header, isSameSecret } from "../http.ts";
+import type { Services } from "../services.ts";
+import { dial } from "./dial.ts";
+import { linkCookies, sameOriginLocation, splitCookies, splitUrl } from "./links.ts";
+import { badResponse, type Refusal, refusalOf, sendRefusal } from "./refusals.ts";
+import { BadResponseError, relay } from "./relay.ts";
+import { headersForApp, TRAFFIC_TOKEN_HEADER } from "./request-headers.ts";
+import { headersForVisitor } from "./response-headers.ts";
+import { Sweep } from "./sweep.ts";
+import { hasSwitched, upgradeOf } from "./upgrades.ts";
+import { isFromElsewhere, isNavigation, type Visitor, visitorOf } from "./visitor.ts";
+
+export interface PreviewTarget {
+  id: string;
+  port: number;
+  /** Routing headers named it, and the Host did not. */
+  isOnApiOrigin: boolean;
+}
+
+type Previews = (target: PreviewTarget, request: IncomingMessage, response: ServerResponse) => Promise<void>;
+
+export function createPreviews(services: Services): Previews {
+  const { sandboxes, teams } = services;
+  const sweep = new Sweep();
+
+  function running(id: string): Sandbox {
+    const sandbox = sandboxes.findRunning(id);
+    if (!sandbox) throw notFound();
+    return sandbox;
+  }
+
+  function admit(sandbox: Sandbox, visit: Visit, request: IncomingMessage): void {
+    const verdict = judge(sandbox, teams, visit);
+    if (verdict === "admitted") return;
+    if (verdict === "wrong_address") {
+      const address = visit.address?.toString() ?? "which a proxy did not pass on";
+      throw new GloveboxError(
+        "permission_denied",
+        `Your address, ${address}, may not reach this preview. Its owner can add it to allowIn.`,
+      );
+    }
+    throw new GloveboxError(
+      upgradeOf(request) ? "unauthenticated" : "permission_denied",
+      "The traffic access token is missing or wrong, or the link has expired or been revoked. " +
+        `Send the token in the ${TRAFFIC_TOKEN_HEADER} header, or ask the sandbox's owner for a new link.`,
+    );
+  }
+
+  async function serve(
+    target: PreviewTarget,
+    request: IncomingMessage,
+    response: ServerResponse,
+  ): Promise<void> {
+    const { id, port, isOnApiOrigin } = target;
+    const sandbox = running(id);
+    if (!request.url?.startsWith("/"))
+      throw new GloveboxError("invalid_argument", "The request's target must be a path that starts with /.");
+    const visitor = visitorOf(request, services.trustedProxies);
+    const url = splitUrl(request.url);
+    const linksOf = (tokens: string[]) => tokens.flatMap((token) => findLink(sandbox, port, token) ?? []);
+    const linksInUrl = linksOf(url.tokens);
+    const linksInCookies = isOnApiOrigin ? [] : linksOf(cookieTokens(request, visitor));
+    const linkIds = [...linksInUrl, ...linksInCookies].map((link) => link.id);
+    const visit = { port, address: visitor.address, hasToken: hasToken(request, sandbox), linkIds };
+    admit(sandbox, visit, request);
+
+    if (url.tokens.length > 0 && !isOnApiOrigin && isNavigation(request)) {
+      const cookies = linksInUrl.slice(0, 1).flatMap((link) => linkCookies(sandbox, link, visitor));
+      const location = sameOriginLocation(url.clean);
+      response.writeHead(302, ["Location", location, "Cache-Control", "no-store", ...cookies.flat()]).end();
+      return;
+    }
+
+    const host = sandbox.network.maskRequestHost?.replaceAll("${PORT}", String(port)) || visitor.host;
+    const isRestricted = sandbox.network.allowIn !== undefined || !isPublic(sandbox, teams);
+    await sweep.during(
+      response,
+      () => admit(running(id), visit, request),
+      async (signal) => {
+        const headers = await headersForApp(services, request, visitor, host);
+        await relay(await dial(services, sandbox, port, signal), {
+          response,
+          path: url.clean,
+          headers,
+          headersOf: (answer) => headersForVisitor(answer, { isOnApiOrigin, isRestricted }),
+          signal,
+        });
+      },
+    );
+  }
+
+  function explain({ id, port }: PreviewTarget, thrown: unknown): Refusal {
+    if (!sandboxes.findRunning(id)) return refusalOf(notFound());
+    if (thrown instanceof BadResponseError) return badResponse(port, thrown.message);
+    return refusalOf(toPublicError(thrown, services.log));
+  }
+
+  return (target, request, response) =>
+    serve(target, request, response)
+      .catch((thrown: unknown) => {
+        // Dropping the connection is the only way to fail a reply that has begun.
+        if (response.headersSent || hasSwitched(response) || request.socket.destroyed)
+          request.socket.destroy();
+        else sendRefusal(response, explain(target, thrown), { sandboxId: target.id, port: target.port });
+      })
+      .catch(() => void request.socket.destroy())
+      // A client that is still sending does not read the reply until it has finished.
+      .finally(() => void request.unpipe().resume());
+}
+
+function hasToken(request: IncomingMessage, sandbox: Sandbox): boolean {
+  const trafficToken = header(request, TRAFFIC_TOKEN_HEADER);
+  if (trafficToken !== undefined && isSameSecret(trafficToken, trafficTokenOf(sandbox))) return true;
+  return isSameSecret(header(request, "x-access-token"), sandbox.accessToken);
+}
+
+/** A browser attaches the cookie whichever page is asking, so other origins may only link to the app or frame it. */
+function cookieTokens(request: IncomingMessage, visitor: Visitor): string[] {
+  if (isFromElsewhere(request, visitor) && !isNavigation(request)) return [];
+  return splitCookies(header(request, "cookie") ?? "").tokens;
+}

@@ -1,0 +1,63 @@
+/** What an app is told about a request. It never sees a token of ours. */
+import type { IncomingMessage } from "node:http";
+import { endToEndHeaders, type Header, without } from "../../http-hop.ts";
+import { sandboxIdIn } from "../../sandboxes/access-token.ts";
+import { header, isSameSecret } from "../http.ts";
+import type { Services } from "../services.ts";
+import { splitCookies, splitUrl } from "./links.ts";
+import { upgradeOf } from "./upgrades.ts";
+import type { Visitor } from "./visitor.ts";
+
+export const TRAFFIC_TOKEN_HEADER = "e2b-traffic-access-token";
+
+const FOR_US = [TRAFFIC_TOKEN_HEADER, "e2b-sandbox-id", "e2b-sandbox-port", "host", "expect"];
+/** CGI and its heirs read an underscore as a hyphen. */
+const CLAIM_ABOUT_VISITOR = /^(x[-_]forwarded[-_].*|forwarded|x[-_]real[-_]ip)$/i;
+/** Apps use these names too, so the value decides. */
+const MAY_HOLD_OUR_TOKEN = /^(x-access-token|x-api-key|authorization)$/i;
+
+export async function headersForApp(
+  services: Services,
+  request: IncomingMessage,
+  visitor: Visitor,
+  host: string,
+): Promise<Header[]> {
+  const headers: Header[] = [["Host", host]];
+  for (const [name, given] of without(endToEndHeaders(request), ...FOR_US)) {
+    if (CLAIM_ABOUT_VISITOR.test(name)) continue;
+    if (MAY_HOLD_OUR_TOKEN.test(name) && (await isOurToken(services, given))) continue;
+    const value = withoutLink(name.toLowerCase(), given);
+    if (value !== "" || given === "") headers.push([name, value]);
+  }
+  if (visitor.address) headers.push(["X-Forwarded-For", visitor.address.toString()]);
+  return [
+    ...headers,
+    ["X-Forwarded-Proto", visitor.scheme],
+    ["X-Forwarded-Host", visitor.host],
+    ...connectionHeaders(request),
+  ];
+}
+
+function withoutLink(name: string, value: string): string {
+  if (name === "cookie") return splitCookies(value).clean;
+  return name === "referer" ? splitUrl(value).clean : value;
+}
+
+async function isOurToken({ sandboxes, teams, controlToken }: Services, value: string): Promise<boolean> {
+  const token = value.replace(/^Bearer +/i, "");
+  if (isSameSecret(token, controlToken)) return true;
+  if (/^e2b_[0-9a-f]{40}$/.test(token)) return (await teams.authenticate(token)) !== undefined;
+  const holder = sandboxes.findRunning(sandboxIdIn(token) ?? "");
+  return holder !== undefined && isSameSecret(token, holder.accessToken);
+}
+
+/** Left to itself, Node would frame a body by its method: a GET's not at all, and an empty POST's in chunks. */
+function connectionHeaders(request: IncomingMessage): Header[] {
+  const [protocols, encoding] = [upgradeOf(request), header(request, "transfer-encoding")];
+  const headers: Header[] = [["Connection", protocols ? "Upgrade" : "close"]];
+  if (protocols) headers.push(["Upgrade", protocols]);
+  if (encoding) headers.push(["Transfer-Encoding", encoding]);
+  else if (header(request, "content-length") === undefined && !["GET", "HEAD"].includes(request.method!))
+    headers.push(["Content-Length", "0"]);
+  return headers;
+}

@@ -9,9 +9,9 @@ import { note, printable, printList } from "./terminal.ts";
 interface Secret {
   name: string;
   currentVersion: number;
-  hosts?: string[];
-  methods?: string[];
-  paths?: string[];
+  hosts?: string[] | null;
+  methods?: string[] | null;
+  paths?: string[] | null;
   updatedAt: string;
 }
 
@@ -39,7 +39,7 @@ export async function setSecret(home: Home, name: string, options: SetSecretOpti
 
   const body = {
     value: await readSecretValue(name, fromEnv),
-    ...(host && { hosts: host, methods: method ?? [], paths: path ?? [] }),
+    ...(host && { hosts: host, methods: method ?? null, paths: path ?? null }),
   };
   const secret = await (existing
     ? api.call<Secret>("POST", address, body)
@@ -70,6 +70,6 @@ export async function removeSecret(home: Home, name: string, options: TeamOption
   note(`Removed the secret ${name}.`);
 }
 
-function listed(items: string[] | undefined, ifNone = "any"): string {
+function listed(items: string[] | null | undefined, ifNone = "any"): string {
   return items?.join(",") || ifNone;
 }

@@ -12,12 +12,24 @@ export interface Child extends AsyncDisposable {
   ask(): Promise<unknown>;
 }
 
+interface Placement {
+  /** A command, such as `nsenter`, that becomes the script without forking. */
+  wrapper?: string[];
+  args?: string[];
+}
+
 /** `folder` is the script's working, home and temporary folder. */
-export async function startChild(name: string, folder: string): Promise<Child> {
-  const child = fork(join(import.meta.dirname, `${name}.js`), {
+export async function startChild(
+  name: string,
+  folder: string,
+  { wrapper = [], args = [] }: Placement = {},
+): Promise<Child> {
+  const [execPath, ...execArgv] = [...wrapper, process.execPath];
+  const child = fork(join(import.meta.dirname, `${name}.js`), args, {
     cwd: folder,
     env: { PATH: process.env.PATH, HOME: folder, TMPDIR: folder },
-    execArgv: [],
+    execPath,
+    execArgv,
   });
   const exited = once(child, "exit");
   const nextMessage = async (): Promise<unknown> => {

@@ -1,5 +1,7 @@
 /** The product: a real server process, used through the SDK. */
+import { Sandbox, type SandboxOpts } from "e2b";
 import type { PoolReport } from "../src/host/host.ts";
+import type { Network } from "../test/network/harness/network.ts";
 import { until } from "../test/support/deadlines.ts";
 import { type ServerSettings, TestServer } from "../test/support/server.ts";
 import { createAndGreet } from "./first-output.ts";
@@ -19,6 +21,14 @@ export class Glovebox {
 
   static async start(settings: ServerSettings): Promise<Glovebox> {
     return new Glovebox(await TestServer.start({ overcommit: OVERCOMMIT, ...settings }));
+  }
+
+  static async startIn(network: Network, settings: ServerSettings): Promise<Glovebox> {
+    return new Glovebox(await network.startServer({ overcommit: OVERCOMMIT, ...settings }));
+  }
+
+  create(options: SandboxOpts): Promise<Sandbox> {
+    return Sandbox.create({ ...this.server.sdk, timeoutMs: SANDBOX_LIFETIME_MS, ...options });
   }
 
   firstOutput() {

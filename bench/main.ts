@@ -11,14 +11,30 @@ import type { Result } from "./scenario.ts";
 import { burst } from "./scenarios/burst.ts";
 import { cold } from "./scenarios/cold.ts";
 import { command } from "./scenarios/command.ts";
+import { connect } from "./scenarios/connect.ts";
 import { idle } from "./scenarios/idle.ts";
+import { installs } from "./scenarios/installs.ts";
 import { pool } from "./scenarios/pool.ts";
+import { secret } from "./scenarios/secret.ts";
 import { sustained } from "./scenarios/sustained.ts";
+import { throughput } from "./scenarios/throughput.ts";
 import { transfer } from "./scenarios/transfer.ts";
 import { makeScratch } from "./scratch.ts";
 import { summarise } from "./statistics.ts";
 
-const SCENARIOS = { pool, cold, burst, command, transfer, idle, sustained };
+const SCENARIOS = {
+  pool,
+  cold,
+  burst,
+  command,
+  transfer,
+  throughput,
+  connect,
+  secret,
+  installs,
+  idle,
+  sustained,
+};
 type Name = keyof typeof SCENARIOS;
 const NAMES = Object.keys(SCENARIOS) as Name[];
 const INTERRUPTED_STATUS = 130;

@@ -9,8 +9,14 @@ import { isRoot, runAsRoot } from "../scripts/setup/sudo.js";
 
 /** Holds the `base` template, which the tests use too. */
 const PREPARED_HOME = "/var/lib/glovebox-test";
-/** Each package that sandbox-runtime needs, and the program that it provides. */
-const BASELINE_PACKAGES = { bubblewrap: "bwrap", socat: "socat", ripgrep: "rg" };
+/** Each package that sandbox-runtime or the mock network needs, and the program that it provides. */
+const BASELINE_PACKAGES = {
+  bubblewrap: "bwrap",
+  socat: "socat",
+  ripgrep: "rg",
+  iproute2: "ip",
+  openssl: "openssl",
+};
 
 const args = process.argv.slice(2);
 

@@ -47,7 +47,11 @@ export default defineConfig({
         extends: true,
         test: {
           name: "sanitized",
-          include: ["test/agent/**/*.test.ts", `test/behaviour/{${AGENT_BEHAVIOURS.join(",")}}.test.ts`],
+          include: [
+            "test/agent/**/*.test.ts",
+            `test/behaviour/{${AGENT_BEHAVIOURS.join(",")}}.test.ts`,
+            "test/network/{streams,dns}.test.ts",
+          ],
           globalSetup: "test/agent/build-sanitized.ts",
           env: { GLOVEBOX_TEST_BUILD: SANITIZED },
           provide: { lane: "container" },

@@ -1,7 +1,7 @@
 /** Waits for a connection's opening, without knowing whether the client or the server speaks first. */
 import type { Socket } from "node:net";
 import { type Duplex, Transform } from "node:stream";
-import { type Opening, readOpening } from "./opening.ts";
+import { abridge, MAX_OPENING_BYTES, type Opening, readOpening, unfinishedOpening } from "./opening.ts";
 import { whenReadable } from "./read.ts";
 import { lookupVouches } from "./router.ts";
 
@@ -66,12 +66,12 @@ export class FirstWords {
     this.#bytes = this.#bytes.length > 0 ? Buffer.concat([this.#bytes, chunk]) : chunk;
     const reading = readOpening(this.#bytes);
     if (typeof reading !== "string") return this.#finish(reading);
-    if (++this.#chunkCount > MAX_CHUNKS) return this.#stop();
     this.giveUpAfter(reading === "begun" ? BEGUN_MS : this.#patienceMs);
     this.#hasBegun ||= reading === "begun";
+    if (++this.#chunkCount > MAX_CHUNKS || this.#bytes.length >= MAX_OPENING_BYTES) this.#stop();
   };
 
-  readonly #stop = (): void => this.#finish(SILENT);
+  readonly #stop = (): void => this.#finish(this.#hasBegun ? unfinishedOpening(this.#bytes) : SILENT);
 
   #finish(opening: Opening): void {
     clearTimeout(this.#timer);
@@ -88,14 +88,13 @@ export class FirstWords {
  */
 export function lateOpeningGuard(port: number): Transform {
   let seen: Buffer | undefined = Buffer.alloc(0);
-  let chunkCount = 0;
   return new Transform({
     transform(chunk: Buffer, _encoding, done) {
       if (!seen) return done(null, chunk);
       seen = Buffer.concat([seen, chunk]);
       const reading = readOpening(seen);
-      if (reading === "unclear" && ++chunkCount <= MAX_CHUNKS) return done(null, chunk);
-      seen = undefined;
+      seen = reading === "unclear" ? abridge(seen) : undefined;
+      if (seen) return done(null, chunk);
       const isOpaque = typeof reading !== "string" && ["ssh", "other"].includes(reading.kind);
       if (isOpaque && lookupVouches(reading, port)) done(null, chunk);
       else done(new Error("the client named its host too late"));

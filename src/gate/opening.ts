@@ -12,12 +12,24 @@ export type Opening =
 export type Reading = Opening | "begun" | "unclear";
 
 export const MAX_OPENING_BYTES = 64 * 1024;
-const MAX_METHOD_LENGTH = 32;
 
 export function readOpening(bytes: Buffer): Reading {
-  const reading = bytes[0] === 22 ? readTls(bytes) : readText(bytes.toString("latin1", 0, MAX_OPENING_BYTES));
-  if (typeof reading !== "string" || bytes.length < MAX_OPENING_BYTES) return reading;
+  return bytes[0] === 22 ? readTls(bytes) : readText(bytes.toString("latin1"));
+}
+
+/** For bytes that read as `begun`, and whose rest will not be waited for. */
+export function unfinishedOpening(bytes: Buffer): Opening {
   return bytes[0] === 22 ? UNREADABLE_TLS : { kind: "http", name: undefined };
+}
+
+/** For bytes that read as `unclear`: a few that will read the same, whatever follows. */
+export function abridge(bytes: Buffer): Buffer {
+  const text = bytes.toString("latin1").trimStart();
+  if (text.length <= 32) return Buffer.from(text, "latin1");
+  return Buffer.from(
+    text.slice(0, 4) + (/\s/.test(text.slice(0, -16)) ? " " : "") + text.slice(-16),
+    "latin1",
+  );
 }
 
 /** The name in a `Host` header or an `:authority`, or nothing if it holds an address or nonsense. */
@@ -40,16 +52,16 @@ function readTls(bytes: Buffer): Reading {
   return { kind: "tls", name, protocols: hello.protocols, isReadable };
 }
 
-/** Takes for HTTP whatever a lenient server might. */
+/** Takes for HTTP whatever a lenient server might: a line that starts with a token and has a version in it. */
 function readText(whole: string): Reading {
   const text = whole.trimStart();
-  if (text.startsWith("SSH-") && /^SSH-\d\.\d+-/.test(text)) return { kind: "ssh" };
-  const method = /^[\w.-]*/.exec(text)![0];
-  if (method.length > MAX_METHOD_LENGTH || /\S/.test(text[method.length] ?? "")) return { kind: "other" };
+  if (!/^[\w!#$%&'*+.^`|~-]*(\s|$)/.test(text)) return { kind: "other" };
   const lineEnd = text.indexOf("\n");
-  if (lineEnd < 0) return "unclear";
+  if (!/\sHTTP\/\d/i.test(lineEnd < 0 ? text : text.slice(0, lineEnd))) {
+    if (lineEnd < 0) return "unclear";
+    return { kind: text.startsWith("SSH-") ? "ssh" : "other" };
+  }
   if (text.startsWith("PRI * HTTP/2.0\r\n")) return { kind: "h2c" };
-  if (!/HTTP\/\d/i.test(text.slice(0, lineEnd))) return { kind: "other" };
   const headEnd = text.search(/\n\r?\n/);
   if (headEnd < 0) return "begun";
   const host = /\nhost:([^\n]*)/i.exec(text.slice(0, headEnd))?.[1];

@@ -187,7 +187,7 @@ export class Passage {
     if (client.destroyed) return;
 
     const isChecked = this.#post.router.dependsOnName(destination) || upstream.forwardProxy !== undefined;
-    // A client that has ended without making itself clear has sent no whole request or hello.
+    if (hasEnded && isChecked && opening.kind !== "silent") throw new Error("the request ends early");
     if (hasEnded) upstream.socket.write(bytes);
     else if (bytes.length > 0) client.unshift(bytes);
 

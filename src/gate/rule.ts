@@ -1,4 +1,5 @@
 /** One entry of an allowlist or a denylist: hosts or addresses, and optionally ports. */
+import ipaddr from "ipaddr.js";
 import { GloveboxError } from "../errors.ts";
 import { type Address, parseAddress, parseTypedName, splitPort } from "./names.ts";
 
@@ -85,8 +86,9 @@ function parseHosts(text: string): Hosts | undefined {
     const width = base.kind() === "ipv4" ? 32 : 128;
     const isMapped = width === 32 && addressText.includes(":");
     const bits = prefix === undefined ? width : Number(prefix) - (isMapped ? MAPPED_PREFIX_BITS : 0);
+    if (bits < 0) return { kind: "range", base: ipaddr.parse(addressText), bits: Number(prefix) };
     if (width === 32 && bits === 0) return { kind: "all" };
-    return bits >= 0 && bits <= width ? { kind: "range", base, bits } : undefined;
+    return bits <= width ? { kind: "range", base, bits } : undefined;
   }
   const name = parseTypedName(text.replace(/^\*\./, ""));
   if (name === undefined) return undefined;

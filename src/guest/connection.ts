@@ -19,7 +19,8 @@ export class Connection extends Duplex {
     // Whoever listens still hears. An error with no listener would end the server.
     this.on("error", () => undefined);
     // A reader that is held up must still learn that the sandbox or the connection is gone.
-    void stream.finished.then(() => stream.hasFailed && this.destroy(reset()));
+    // The bytes that came just before a reset, such as an error's text, are on their way to it and go first.
+    void stream.finished.then(() => stream.hasFailed && setImmediate(() => this.destroy(reset())));
   }
 
   /** Settles once the agent has let go of the connection, which may be after `close`. */

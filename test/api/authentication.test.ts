@@ -44,7 +44,7 @@ test("every control-plane route needs an API key, and no other credential will d
     { method: "POST", path: "/sandboxes", json: { templateID: "base" } },
     { method: "POST", path: "/v2/sandboxes", json: { templateID: "base" } },
     { method: "GET", path: "/v2/sandboxes" },
-    { method: "GET", path: "/capabilities" },
+    ...["/capabilities", "/secrets", "/policies", "/team"].map((path) => ({ method: "GET", path })),
     ...sandboxRoutes(sandbox.sandboxId),
   ];
 

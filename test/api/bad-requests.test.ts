@@ -82,8 +82,7 @@ test("an unknown template is named in the SDK's error", async ({ create }) => {
 });
 
 test.for([
-  { network: { allowOut: ["example.test"], denyOut: ["0.0.0.0/0"] } },
-  { network: { rules: { "example.test": [{ transform: { headers: { A: "b" } } }] } } },
+  { network: { rules: { "example.test": [{ transform: { headers: { A: "${e2b.identity.tokens.a}" } } }] } } },
   { autoPause: true },
   { volumeMounts: [{ name: "data", path: "/data" }] },
   { mcp: { search: {} } },

@@ -28,7 +28,9 @@ test("another team's sandbox looks like one that never existed, running or ended
   expect(await sandbox.getInfo()).toEqual(before);
 
   const own = await repliesTo(server, server.connection.apiKey, sandbox.sandboxId);
-  expect(own.map(({ status }) => status)).toEqual([200, 200, 200, 200, 200, 204, 200, 204]);
+  expect(own.map(({ status }) => status)).toEqual([
+    200, 200, 200, 200, 200, 204, 200, 204, 200, 200, 201, 200, 204,
+  ]);
 
   expect(await repliesTo(server, stranger, sandbox.sandboxId)).toEqual(absent);
 });

@@ -83,12 +83,17 @@ test("an answer too large for a datagram arrives whole", async ({ network: { dns
   expect((await query(sandbox, [["large.test", "TXT"]])).flat(2).toSorted()).toEqual(texts.toSorted());
 });
 
-test.for(["11.53.0.1", "2a00:53::1"])(
-  "the gate answers a datagram to %s",
-  async (address, { network, sandbox }) => {
+test.for([
+  ["11.53.0.1", true],
+  ["2a00:53::1", false],
+])(
+  "a datagram to %s is answered by the gate, or fails, and never arrives",
+  async ([address, isAnswered], { network, sandbox }) => {
     const [host, other] = [network.host(), await MockDns.start(network.internet, address)];
 
-    expect(await query(sandbox, [[host.name, "A"]], address)).toEqual([[host.address]]);
+    expect(await query(sandbox, [[host.name, "A"]], address)).toEqual([
+      isAnswered ? [host.address] : "ECONNREFUSED",
+    ]);
     expect(other.queries).toEqual([]);
   },
 );

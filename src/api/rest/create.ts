@@ -9,7 +9,7 @@ import { validate } from "../errors.ts";
 import { clientGone } from "../http.ts";
 import type { Services } from "../services.ts";
 import { type Values, withMetadataOptions } from "./metadata-options.ts";
-import { NewNetwork, toEgressRules } from "./network-schemas.ts";
+import { Limits, NewNetwork, toEgressRules } from "./network-schemas.ts";
 import { API_KEY, type App, body, FAILURE, json } from "./route.ts";
 import { ConnectedSandbox, NewSandbox } from "./schemas.ts";
 import { connected } from "./views.ts";
@@ -27,6 +27,14 @@ const OPTIONS = {
   maxBytesPerSecond: "count",
   maxTotalBytes: "count",
 } as const;
+
+const NetworkOptions = z.object({
+  policy: NewNetwork.shape.policy,
+  allowIn: NewNetwork.shape.allowIn,
+  maxConnections: Limits.shape.connections,
+  maxBytesPerSecond: Limits.shape.bytesPerSecond,
+  maxTotalBytes: Limits.shape.totalBytes,
+});
 
 type Fields = z.infer<typeof NewSandbox>;
 
@@ -92,18 +100,18 @@ function toCreateRequest(fields: Fields): CreateRequest {
 
 /** What came as metadata has not been through the schema yet. */
 function checkedNetworkOptions(options: Values<typeof OPTIONS>): Network {
-  const {
-    maxConnections: connections,
-    maxBytesPerSecond: bytesPerSecond,
-    maxTotalBytes: totalBytes,
-  } = options;
-  const hasLimits = (connections ?? bytesPerSecond ?? totalBytes) !== undefined;
-  const { policy, allowIn, limits } = validate(NewNetwork, {
-    policy: options.policy,
-    allowIn: options.allowIn,
-    limits: hasLimits ? { connections, bytesPerSecond, totalBytes } : undefined,
-  });
-  return { policy: policy ?? undefined, allowIn: allowIn ?? undefined, limits: limits ?? undefined };
+  const { policy, allowIn, ...most } = validate(NetworkOptions, options);
+  const limits = {
+    connections: most.maxConnections,
+    bytesPerSecond: most.maxBytesPerSecond,
+    totalBytes: most.maxTotalBytes,
+  };
+  const hasLimits = Object.values(limits).some((limit) => limit !== undefined);
+  return {
+    policy: policy ?? undefined,
+    allowIn: allowIn ?? undefined,
+    limits: hasLimits ? limits : undefined,
+  };
 }
 
 /** Of what was sent, so that it holds across upgrades, and whatever the order of the keys. */

@@ -25,7 +25,7 @@ export async function checkLane(lane: Lane, image: Image | undefined): Promise<L
       ...descriptor,
       available: false,
       reason: `A sandbox did not start: ${messageOf(error)}`,
-      fix: "Check that the kernel is 5.19 or later with user namespaces and overlayfs, and that GLOVEBOX_HOME is on ext4, XFS or Btrfs.",
+      fix: "Check that the kernel is 5.19 or later with user namespaces, overlayfs and BPF, and that GLOVEBOX_HOME is on ext4, XFS or Btrfs.",
     };
   }
 }

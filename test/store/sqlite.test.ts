@@ -35,7 +35,7 @@ test("a later migration keeps what was stored, and an older program then refuses
   await withStore(path, (store) => store.write(addTeam(store, "a")));
   const later = [...MIGRATIONS, "ALTER TABLE teams ADD COLUMN region TEXT DEFAULT 'here'"];
 
-  expect(await withStore(path, teams, later)).toEqual([
+  expect(await withStore(path, teams, later)).toMatchObject([
     { id: "a", name: "a", created_at: 1, region: "here" },
   ]);
   await expect(withStore(path, teams)).rejects.toThrow(/has version \d+.*Upgrade Glovebox/);

@@ -10,6 +10,10 @@ const hasProgram =
     names.some(isOnPath);
 const hasStaticLibc = () => isAbsolute(attempt([process.env.CC ?? "cc", "-print-file-name=libc.a"]).output);
 
+/** Tests copy packages from here into sandboxes. */
+export const PYTHON_PACKAGES = "/usr/lib/python3/dist-packages";
+const hasPythonPackage = (name) => () => existsSync(join(PYTHON_PACKAGES, name));
+
 /** Debian keeps the server's programs off the PATH, in a folder for each version. */
 export function postgresFolder() {
   const root = "/usr/lib/postgresql";
@@ -36,6 +40,8 @@ const GROUPS = {
     "openssh-server": hasProgram("sshd"),
     openssl: hasProgram("openssl"),
     postgresql: postgresFolder,
+    "python3-httpx": hasPythonPackage("httpx"),
+    "python3-requests": hasPythonPackage("requests"),
     runc: hasProgram("runc"),
   },
 };

@@ -1,10 +1,11 @@
 /** The installation's certificate authority. Sandboxes trust it, and its key never leaves the data folder. */
-import { createPrivateKey, generateKeyPairSync, randomBytes, webcrypto } from "node:crypto";
+import { createPrivateKey, generateKeyPairSync, randomBytes, webcrypto, X509Certificate } from "node:crypto";
 import { existsSync, readFileSync } from "node:fs";
 import { createSecureContext, type SecureContext } from "node:tls";
 import type * as X509 from "@peculiar/x509";
 import { LRUCache } from "lru-cache";
 import { writeFileAtomically } from "../atomic-file.ts";
+import { GloveboxError } from "../errors.ts";
 
 const ALGORITHM = { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" };
 const DAY_MS = 24 * 3600 * 1000;
@@ -38,7 +39,17 @@ export class Authority {
 
   static async open(path: string): Promise<Authority> {
     if (!existsSync(path)) writeFileAtomically(path, JSON.stringify(await create()));
-    return new Authority(JSON.parse(readFileSync(path, "utf8")) as Stored);
+    try {
+      const stored = JSON.parse(readFileSync(path, "utf8")) as Stored;
+      if (new X509Certificate(stored.certificate).checkPrivateKey(createPrivateKey(stored.key)))
+        return new Authority(stored);
+    } catch {
+      // The cause could quote the key.
+    }
+    throw new GloveboxError(
+      "misconfigured",
+      `${path} is damaged. Restore it from a backup, or delete it to get a new authority, which only new sandboxes will trust.`,
+    );
   }
 
   /** For answering a sandbox in the host's name. */

@@ -79,7 +79,10 @@ export class Credentials {
       if (!secrets.every((secret) => permits(secret, request))) continue;
       for (const secret of secrets) filled.used.add(secret.name);
       const value = template.replace(SECRET_REFERENCE, () => secrets.shift()!.value);
-      filled.headers = [...without(filled.headers, name.toLowerCase()), [name, asHeaderBytes(value)]];
+      filled.headers = [
+        ...without(filled.headers, name.toLowerCase()),
+        [name, trimBlanks(asHeaderBytes(value))],
+      ];
     }
     return filled;
   }
@@ -108,6 +111,11 @@ function asHeaderBytes(text: string): string {
   return Buffer.from(text).toString("latin1");
 }
 
+/** HTTP/1 ignores blanks around a header's value, and HTTP/2 drops a header that has them. */
+function trimBlanks(text: string): string {
+  return text.replace(/^[ \t]+|(?<![ \t])[ \t]+$/g, "");
+}
+
 function swapIn(header: Header, { name: secretName, value, placeholder }: Secret, filled: Filled): Header {
   const [name, text] = header;
   if (name.toLowerCase() === "host") return header;
@@ -117,7 +125,7 @@ function swapIn(header: Header, { name: secretName, value, placeholder }: Secret
   filled.used.add(secretName);
   // Once is enough for any client, and a header that repeats it must not multiply a large value.
   const swapped = plain.replace(placeholder, () => asHeaderBytes(value));
-  if (!encoded) return [name, swapped];
+  if (!encoded) return [name, trimBlanks(swapped)];
   const real = Buffer.from(swapped, "latin1").toString("base64");
   filled.swaps = [...filled.swaps, { find: Buffer.from(real), put: Buffer.from(encoded) }];
   return [name, scheme + real];

@@ -33,6 +33,13 @@ export function valueOf(headers: Header[], lowerCaseName: string): string | unde
   return values.length > 0 ? values.join(", ") : undefined;
 }
 
+/** Without HTTP/2's pseudo-headers. */
+export function toList(fields: NodeJS.Dict<string | string[]>): Header[] {
+  return Object.entries(fields).flatMap(([name, values = []]) =>
+    name.startsWith(":") ? [] : [values].flat().map((value): Header => [name, value]),
+  );
+}
+
 /** The headers to send upstream. If the response is to be searched, they ask for it uncompressed. */
 export function outgoingHeaders({ headers, swaps }: Cleared): Header[] {
   if (swaps.length === 0) return headers;

@@ -8,7 +8,7 @@ import { withDeadline } from "./dialer.ts";
 import type { Inspector } from "./exchange.ts";
 import { reasonOf, Refusal } from "./refusal.ts";
 import { relayHttp1 } from "./relay-http1.ts";
-import { relayHttp2 } from "./relay-http2.ts";
+import { refuseHttp2, relayHttp2 } from "./relay-http2.ts";
 
 const HTTP_PROTOCOLS = ["h2", "http/1.1", "http/1.0"];
 const HANDSHAKE_MS = 30_000;
@@ -55,10 +55,12 @@ export async function openTls(opener: Opener, meeting: Meeting): Promise<string 
     return secure;
   }).catch(reasonOf);
 
-  const isHttp2 = typeof upstream !== "string" && upstream.alpnProtocol === "h2";
+  const isHttp2 = typeof upstream === "string" ? offered.includes("h2") : upstream.alpnProtocol === "h2";
+  const secureContext = await opener.authority.contextFor(host);
+  if (client.destroyed) return void socket.destroy();
   const inside = new TLSSocket(client, {
     isServer: true,
-    secureContext: await opener.authority.contextFor(host),
+    secureContext,
     ALPNProtocols: offered.length === 0 ? undefined : isHttp2 ? ["h2"] : ["http/1.1", "http/1.0"],
   });
   inside.on("error", () => client.destroy()).once("close", () => client.destroy());
@@ -67,11 +69,16 @@ export async function openTls(opener: Opener, meeting: Meeting): Promise<string 
 
   if (typeof upstream === "string") {
     const text = `Glovebox did not send the request: TLS with ${host} failed (${upstream}).\nIf a private authority signed its certificate, the operator can trust that with --extra-ca.`;
-    inside.once("data", () => inside.end(new Refusal(502, "untrusted host", text).toBytes()));
+    const refusal = new Refusal(502, "untrusted host", text);
+    if (isHttp2) inside.once("secure", () => refuseHttp2(inside, refusal));
+    else inside.once("data", () => inside.end(refusal.toBytes())).once("end", () => inside.end());
     return upstream;
   }
   client.once("close", () => upstream.destroy());
-  inside.once("secure", () => {
+  // A client that rejects the certificate may leave without an alert.
+  const abandon = (): void => void client.destroy();
+  inside.once("end", abandon).once("secure", () => {
+    inside.off("end", abandon);
     if (upstream.destroyed) client.destroy();
     else if (isHttp2) relayHttp2(inside, upstream, inspect);
     else relayHttp1(inside, { socket: upstream }, inspect);

@@ -27,6 +27,7 @@ import {
   outgoingHeaders,
   scrubHeaders,
   scrubResponse,
+  toList,
   UNREADABLE,
   valueOf,
 } from "./exchange.ts";
@@ -69,6 +70,11 @@ class SingleSocketAgent extends Agent {
     if (!socket) done?.(new Error("the host closed the connection"), undefined as never);
     return socket;
   }
+
+  /** Node would drop a connection whose host announces a short timeout. That is for the client to decide. */
+  override keepSocketAlive(): boolean {
+    return true;
+  }
 }
 
 export function relayHttp1(
@@ -78,6 +84,7 @@ export function relayHttp1(
 ): void {
   const agent = new SingleSocketAgent(socket);
   let underWay = 0;
+  let latest: ClientRequest | undefined;
   const closeIfIdle = (): void => {
     if (underWay === 0 && socket.destroyed) client.end();
   };
@@ -103,11 +110,10 @@ export function relayHttp1(
       agent,
       method,
       path: forwardProxy ? `http://${host}${target}` : url,
-      headers: [...outgoingHeaders(cleared), ...added].flat(),
+      headers: toRaw([...outgoingHeaders(cleared), ...added]),
       maxHeaderSize: MAX_OPENING_BYTES,
     });
     outgoing.maxHeadersCount = 0;
-    outgoing.on("error", () => client.destroy());
     return { outgoing, swaps: cleared.swaps };
   }
 
@@ -117,12 +123,35 @@ export function relayHttp1(
     response.once("close", () => (underWay--, closeIfIdle()));
     const sent = send(incoming, []);
     if (sent instanceof Refusal) return refuse(response, sent);
-    sent.outgoing.on("continue", () => response.writeContinue());
-    sent.outgoing.on(
+    const outgoing = (latest = sent.outgoing);
+    let answer: IncomingMessage | undefined;
+    outgoing.on("error", () => answer?.complete || response.destroy());
+    outgoing.on("upgrade", () => client.destroy());
+    outgoing.on("continue", () => response.writeContinue());
+    outgoing.on(
       "response",
-      guarded((answer: IncomingMessage) => respond(answer, response, sent)),
+      guarded((message: IncomingMessage) => respond((answer = message), response, sent)),
     );
-    incoming.pipe(sent.outgoing);
+    if (incoming.headers["transfer-encoding"]) sendHead(outgoing);
+    passUpload(incoming, outgoing);
+  }
+
+  /** A host may answer before it has the whole body, and many clients read nothing until they have sent it all. */
+  function passUpload(incoming: IncomingMessage, outgoing: ClientRequest): void {
+    // Node's client stops passing this on once the response is complete.
+    const onDrain = (): boolean => outgoing.emit("drain");
+    outgoing.once("response", () => outgoing.writableEnded || socket.on("drain", onDrain));
+    outgoing.once("close", () => {
+      socket.off("drain", onDrain);
+      incoming.unpipe().resume();
+    });
+    incoming.pipe(outgoing);
+  }
+
+  /** It may be a half-close or a client that has gone. The host decides, as it would without the gate. */
+  function passEnd(): void {
+    if (latest?.writableFinished) socket.end();
+    else latest?.once("finish", () => socket.end());
   }
 
   function onUpgrade(incoming: IncomingMessage, _client: Duplex, early: Buffer): void {
@@ -139,6 +168,8 @@ export function relayHttp1(
     ]);
     if (sent instanceof Refusal) return void client.end(sent.toBytes());
     if (early.length > 0) client.unshift(early);
+    latest = undefined;
+    sent.outgoing.on("error", () => client.destroy());
     sent.outgoing.on(
       "upgrade",
       guarded((answer: IncomingMessage, _socket: Duplex, head: Buffer) => {
@@ -176,13 +207,24 @@ export function relayHttp1(
   server.on("upgrade", guarded(onUpgrade));
   socket.allowHalfOpen = false;
   socket.once("close", closeIfIdle);
-  client.once("close", () => socket.destroy());
+  client.once("end", passEnd).once("close", () => socket.destroy());
   server.emit("connection", client);
 }
 
 function framingOf({ method = "", headers }: IncomingMessage): Header[] {
   if (headers["transfer-encoding"]) return [["Transfer-Encoding", headers["transfer-encoding"]]];
   return headers["content-length"] || BODILESS_METHODS.includes(method) ? [] : [["Content-Length", "0"]];
+}
+
+/** Node takes a Content-Disposition that follows a Content-Length for UTF-8, and changes its bytes. */
+function toRaw(headers: Header[]): string[] {
+  const length = valueOf(headers, "content-disposition") && valueOf(headers, "content-length");
+  return (length ? [...without(headers, "content-length"), ["Content-Length", length]] : headers).flat();
+}
+
+/** `flushHeaders` would encode each byte above 127 as UTF-8. */
+function sendHead(message: ClientRequest | ServerResponse): void {
+  message.write(Buffer.alloc(0));
 }
 
 function refuse(response: ServerResponse, { status, headers, body }: Refusal): void {
@@ -196,10 +238,13 @@ function reasonPhrase({ statusMessage = "" }: IncomingMessage, swaps: Swap[]): s
 function respond(answer: IncomingMessage, response: ServerResponse, { outgoing, swaps }: Sent): void {
   const { statusCode = 0, headers: original } = answer;
   const headers = without(endToEndHeaders(answer), "trailer");
+  // The two connections end together, so the host's timeout is the client's too.
+  const keepAlive = original["keep-alive"];
+  if (keepAlive && response.shouldKeepAlive) headers.push(["Keep-Alive", String(keepAlive)]);
   // A client that is not told would send its next request into a connection that is about to close.
   if (!outgoing.shouldKeepAlive) response.shouldKeepAlive = false;
   const begin = (final: Header[]): ServerResponse =>
-    response.writeHead(statusCode, reasonPhrase(answer, swaps), final.flat());
+    response.writeHead(statusCode, reasonPhrase(answer, swaps), toRaw(final));
   answer.on("error", () => response.destroy());
 
   const carriesBody = hasBody(outgoing.method, statusCode);
@@ -222,7 +267,15 @@ function respond(answer: IncomingMessage, response: ServerResponse, { outgoing, 
   }
   const scrubbed = isOnlyChunked(answer) ? scrubResponse(headers, swaps, carriesBody) : undefined;
   if (!scrubbed) return refuse(response, UNREADABLE);
-  begin(scrubbed.headers).flushHeaders();
+  sendHead(begin(scrubbed.headers));
+  answer.once("end", () => {
+    const trailers = toList(answer.trailers);
+    try {
+      if (trailers.length > 0) response.addTrailers(scrubHeaders(trailers, swaps));
+    } catch {
+      response.destroy();
+    }
+  });
   pipeline([answer, ...scrubbed.stages, response], () => undefined);
 }
 

@@ -72,6 +72,7 @@ function reframe(framing: Framing): Transform {
         done(error as Error);
       }
     },
+    flush: (done) => done(header.length > 0 ? new Error("the last frame was cut short") : null),
   });
 }
 

@@ -8,17 +8,42 @@ export interface Swap {
 const NOTHING = Buffer.alloc(0);
 
 /** The forms in which a host is likely to echo a value, each with what the sandbox is to get in its place. */
-export function swapsFor(value: string, placeholder: string): Swap[] {
+export function swapsFor(stored: string, placeholder: string): Swap[] {
+  // A host reads a header without the blanks around it.
+  const value = stored.trim() || stored;
   const json = JSON.stringify(value).slice(1, -1);
-  const forms = new Map(
-    [value, json, json.replaceAll("/", "\\/"), encodeURIComponent(value)].map((form) => [form, placeholder]),
-  );
+  // Many servers read a header's bytes as Latin-1.
+  const misread = Buffer.from(value).toString("latin1");
+  const texts = [
+    value,
+    misread,
+    json,
+    json.replaceAll("/", "\\/"),
+    // As Go writes JSON, and as Python does.
+    json.replace(/[<>&]/g, toJsonEscape),
+    ...[value, misread].map((text) =>
+      JSON.stringify(text)
+        .slice(1, -1)
+        .replace(/[^ -~]/g, toJsonEscape),
+    ),
+    encodeURI(value),
+    encodeURIComponent(value),
+  ];
+  const forms = new Map(texts.map((form) => [form, placeholder]));
+  // With the value's length modulo 3, it leaves the rest of a base64 text readable.
+  const padded = placeholder + "*".repeat((Buffer.byteLength(value) + 2 * placeholder.length) % 3);
   // Inside base64, such as Basic credentials, a value reads one of three ways by where it starts.
-  for (const offset of [0, 1, 2]) {
-    const form = base64Within(value, offset);
-    if (form.length >= 8) forms.set(form, base64Within(placeholder, offset));
+  for (const alphabet of ["base64url", "base64"] as const) {
+    for (const offset of [0, 1, 2]) {
+      const form = base64Within(value, offset, alphabet);
+      if (form.length >= 8) forms.set(form, base64Within(padded, offset, alphabet));
+    }
   }
   return Array.from(forms, ([find, put]) => ({ find: Buffer.from(find), put: Buffer.from(put) }));
+}
+
+function toJsonEscape(character: string): string {
+  return `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
 }
 
 /** For formats in which a length stands before the bytes. */
@@ -31,9 +56,9 @@ export function keepingLength(swaps: Swap[]): Swap[] {
 }
 
 /** The characters that depend on the text alone, and not on its neighbours. */
-function base64Within(text: string, offset: number): string {
+function base64Within(text: string, offset: number, alphabet: "base64" | "base64url"): string {
   const bytes = Buffer.concat([Buffer.alloc(offset), Buffer.from(text)]);
-  return bytes.toString("base64").slice(Math.ceil((offset * 4) / 3), Math.floor((bytes.length * 4) / 3));
+  return bytes.toString(alphabet).slice(Math.ceil((offset * 4) / 3), Math.floor((bytes.length * 4) / 3));
 }
 
 export class Scrubber {
@@ -56,6 +81,7 @@ export class Scrubber {
 
   /** Header values are bytes, which Node presents as Latin-1. */
   header(value: string): string {
+    if (value.length < (this.#swaps.at(-1)?.find.length ?? Infinity)) return value;
     return this.finish(Buffer.from(value, "latin1")).toString("latin1");
   }
 

@@ -32,6 +32,7 @@ export class Vault {
     try {
       const { key } = JSON.parse(readFileSync(masterKeyFile, "utf8")) as { key: string };
       const masterKey = Buffer.from(key, "hex");
+      if (masterKey.length !== KEY_BYTES) throw new Error("the key has the wrong length");
       const teamKeys = rows.map(
         ({ team_id, sealed }) => [team_id, decrypt(masterKey, sealed, team_id)] as const,
       );

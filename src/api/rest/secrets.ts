@@ -38,7 +38,7 @@ const Metadata = z
 
 const SecretUpdate = z.strictObject({
   ...Scope.shape,
-  value: HeaderText.min(1).max(16 * 1024),
+  value: HeaderText.max(16 * 1024).regex(/\S/, { error: "it is empty. Give the secret a value" }),
   metadata: Metadata.nullish(),
 });
 

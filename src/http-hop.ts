@@ -1,6 +1,9 @@
 /** What the gate and previews both need in order to pass HTTP/1 on from one connection to another. */
 import { IncomingMessage } from "node:http";
+import { Socket } from "node:net";
 import type { Duplex, Transform } from "node:stream";
+import { TLSSocket } from "node:tls";
+import { recycleBuffer } from "./recycled-buffers.ts";
 
 /** A name, in the letter case that it came in, and its value. */
 export type Header = [name: string, value: string];
@@ -36,18 +39,38 @@ export function responseHead(status: number, message: string, headers: Header[])
 /** Carries bytes both ways, and each half-close too. A side that closes before it is done takes the other along. */
 export function splice(left: Duplex, right: Duplex, leftToRight?: Transform): void {
   for (const side of [left, right]) side.on("error", () => undefined).allowHalfOpen = true;
-  (leftToRight ? left.pipe(leftToRight) : left).pipe(right);
-  right.pipe(left);
+  if (leftToRight) left.pipe(leftToRight).pipe(right);
+  else pump(left, right);
+  pump(right, left);
   for (const [side, other] of [
     [left, right],
     [right, left],
   ] as const) {
     const onClose = (): void => {
-      if (!side.readableEnded || !side.writableFinished) other.destroy();
+      if (!side.readableEnded || !side.writableFinished) abort(other);
     };
     if (side.destroyed) onClose();
     else side.once("close", onClose);
   }
+}
+
+/** Destroys a stream so that its peer cannot take a part for the whole: TCP gets a reset. */
+export function abort(stream: Duplex): void {
+  // Node can reset only plain TCP, and only until it has been asked to end.
+  const isTcp =
+    stream instanceof Socket && !(stream instanceof TLSSocket) && stream.remoteFamily !== undefined;
+  if (isTcp && !stream.destroyed && !stream.writableEnded) stream.resetAndDestroy();
+  else stream.destroy();
+}
+
+/** A pipe that recycles what it has written. `to` must be done with a chunk when it calls back. */
+function pump(from: Duplex, to: Duplex): void {
+  from.on("data", (chunk: Buffer) => {
+    if (!to.write(chunk, (error) => error || recycleBuffer(chunk))) from.pause();
+  });
+  to.on("drain", () => from.resume());
+  if (from.readableEnded) to.end();
+  else from.once("end", () => to.end()).resume();
 }
 
 const WANTS_UPGRADE = Symbol("wantsUpgrade");

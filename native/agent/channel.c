@@ -120,7 +120,7 @@ static void handle_frame(uint32_t id, enum frame_type type, struct reader payloa
 static void read_frames(void *owner, int fd) {
   (void)owner;
   // Short reads keep the inbox in the processor's cache, and most of its pages untouched.
-  size_t room = INBOX_BYTES - inbox_size, wanted = 2 * CHUNK_BYTES + 2 * FRAME_HEADER_BYTES;
+  size_t room = INBOX_BYTES - inbox_size, wanted = TCP_FRAME_BYTES + FRAME_HEADER_BYTES;
   ssize_t count = recv(fd, inbox + inbox_size, room < wanted ? room : wanted, 0);
   if (count <= 0) {
     broken |= count == 0 || errno != EAGAIN;

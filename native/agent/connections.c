@@ -10,6 +10,8 @@
 #include "loop.h"
 #include "network.h"
 
+enum { GRANT_DELAY_MS = 20 };
+
 enum phase { AWAITING_CLIENT, DIALLING_IPV4, DIALLING_IPV6, CARRYING };
 
 struct connection {
@@ -23,12 +25,21 @@ struct connection {
   size_t sent;
   // The cost of what the host has sent and we have not credited yet.
   size_t owed;
+  int64_t grant_at_ms;
+  // A write has met a reset, which the kernel reports only once.
+  bool was_reset;
   bool host_ended, wrote_end, read_end;
 };
 
 static int listener = -1;
 static struct connection *connections;
 static size_t connection_count;
+
+// It narrows as connections multiply, which bounds what each side holds for them all.
+static size_t window(void) {
+  size_t share = SHARED_WINDOW_BYTES / connection_count;
+  return share < CHUNK_BYTES ? CHUNK_BYTES : share < WINDOW_BYTES ? share : WINDOW_BYTES;
+}
 
 static void finish_if_done(struct connection *connection) {
   if (connection->wrote_end && connection->read_end) stream_end(connection->stream, 0);
@@ -38,6 +49,7 @@ static void finish_if_done(struct connection *connection) {
 static size_t write_some(struct connection *connection, const uint8_t *bytes, size_t size) {
   ssize_t count = send(connection->socket, bytes, size, MSG_NOSIGNAL);
   if (count >= 0 || errno == EAGAIN) return count < 0 ? 0 : count;
+  connection->was_reset |= errno == ECONNRESET;
   connection->wrote_end = true;
   return size;
 }
@@ -77,10 +89,11 @@ static void receive(struct stream *stream, enum frame_type type, struct reader p
 }
 
 static void read_socket(void *owner, int fd) {
-  static uint8_t bytes[2 * CHUNK_BYTES];
+  static uint8_t bytes[TCP_FRAME_BYTES];
   struct connection *connection = owner;
-  ssize_t size = recv(fd, bytes, sizeof bytes, 0);
+  ssize_t size = recv(fd, bytes, window() < TCP_FRAME_BYTES ? window() : TCP_FRAME_BYTES, 0);
   if (size < 0) return errno == EAGAIN ? (void)0 : stream_end(connection->stream, errno);
+  if (size == 0 && connection->was_reset) return stream_end(connection->stream, ECONNRESET);
   stream_send(connection->stream, NULL, 0, bytes, size);
   connection->read_end = size == 0;
   finish_if_done(connection);
@@ -117,24 +130,23 @@ static void dial(struct connection *connection) {
   if (result < 0 && errno != EINPROGRESS) finish_dial(connection, errno);
 }
 
-// The window narrows as connections multiply, which bounds what the host holds for them all.
-static bool may_send(const struct stream *stream) {
-  int64_t window = SHARED_WINDOW_BYTES / connection_count;
-  if (window < CHUNK_BYTES) window = CHUNK_BYTES;
-  return stream->credit > 0 && WINDOW_BYTES - stream->credit < window;
+// The host's idea of the window can be narrower than ours, so no sizeable debt may stand for long.
+static void grant_when_due(struct connection *connection) {
+  if (connection->owed < CHUNK_BYTES / 2) return;
+  if (!connection->grant_at_ms) connection->grant_at_ms = now_ms() + GRANT_DELAY_MS;
+  if (connection->owed < window() / 2 && now_ms() < connection->grant_at_ms) return loop_wake_at(connection->grant_at_ms);
+  stream_grant(connection->stream, connection->owed);
+  connection->owed = connection->grant_at_ms = 0;
 }
 
 static void advance(struct stream *stream) {
   struct connection *connection = stream->state;
   if (connection->phase == AWAITING_CLIENT) return;
   if (connection->phase != CARRYING) return loop_await(connection->socket, POLLOUT, check_dial, connection);
-  if (connection->unsent.size) {
-    loop_await(connection->socket, POLLOUT, write_unsent, connection);
-  } else if (connection->owed >= CHUNK_BYTES / 2) {
-    stream_grant(stream, connection->owed);
-    connection->owed = 0;
-  }
-  if (!connection->read_end && may_send(stream)) loop_await(connection->socket, POLLIN, read_socket, connection);
+  if (connection->unsent.size) loop_await(connection->socket, POLLOUT, write_unsent, connection);
+  else grant_when_due(connection);
+  bool has_room = WINDOW_BYTES - stream->credit < (int64_t)window();
+  if (!connection->read_end && has_room) loop_await(connection->socket, POLLIN, read_socket, connection);
 }
 
 static void release(struct stream *stream) {

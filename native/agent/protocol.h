@@ -12,6 +12,7 @@ enum {
   FRAME_OVERHEAD_BYTES = 64,
   // What TCP connections divide among them, in each direction. Each has at least a chunk.
   SHARED_WINDOW_BYTES = 8 * 1024 * 1024,
+  TCP_FRAME_BYTES = 256 * 1024,
   MAX_STREAMS = 1024,
   MAX_PROCESSES = 256,
 };

@@ -132,6 +132,7 @@ void step_capture(char **args) {
 
   int tcp = bind_resolver(has_ipv6 ? AF_INET6 : AF_INET, SOCK_STREAM), udp = bind_resolver(AF_INET, SOCK_DGRAM);
   set_option(tcp, IPPROTO_TCP, TCP_NODELAY, 1);
+  must(setsockopt(tcp, IPPROTO_TCP, TCP_CONGESTION, "reno", 4), "choose the congestion control");
   set_option(tcp, SOL_SOCKET, SO_SNDBUFFORCE, SOCKET_BUFFER_BYTES / 2);
   set_option(tcp, SOL_SOCKET, SO_RCVBUFFORCE, SOCKET_BUFFER_BYTES / 2);
   set_option(udp, IPPROTO_IP, IP_PKTINFO, 1);

@@ -12,18 +12,25 @@ const MAX_NAMES_PER_ADDRESS = 64;
 /** Programs keep an answer longer than its TTL, but an address may in time pass to another owner. */
 const LIFETIME_MS = 2 * 3600 * 1000;
 
+interface Entry {
+  at: number;
+  /** Only a resolver that the team chose has given this answer. */
+  isTeamsWord: boolean;
+}
+
 export function isInStandInRange(address: Address): boolean {
   return address.kind() === "ipv4" && address.match(STAND_INS);
 }
 
 export class AddressBook {
-  /** By address, oldest first: when each name was last answered with it, oldest first. */
-  readonly #entries = new Map<string, Map<string, number>>();
+  /** By address, oldest first: the names that were answered with it, oldest first. */
+  readonly #entries = new Map<string, Map<string, Entry>>();
 
-  note(name: string, address: Address): void {
+  note(name: string, address: Address, isTeamsWord = false): void {
     const key = address.toString();
-    const names = this.#entries.get(key) ?? new Map<string, number>();
-    putLast(names, name, Date.now(), MAX_NAMES_PER_ADDRESS);
+    const names = this.#entries.get(key) ?? new Map<string, Entry>();
+    const entry = { at: Date.now(), isTeamsWord: isTeamsWord && names.get(name)?.isTeamsWord !== false };
+    putLast(names, name, entry, MAX_NAMES_PER_ADDRESS);
     putLast(this.#entries, key, names, MAX_ADDRESSES);
   }
 
@@ -39,11 +46,15 @@ export class AddressBook {
     }
   }
 
+  isTeamsWord(name: string, address: Address): boolean {
+    return this.#entries.get(address.toString())?.get(name)?.isTeamsWord ?? false;
+  }
+
   /** Newest first. */
   namesAt(address: Address): string[] {
     const entries = [...(this.#entries.get(address.toString()) ?? [])];
     const since = isInStandInRange(address) ? 0 : Date.now() - LIFETIME_MS;
-    return entries.flatMap(([name, at]) => (at > since ? [name] : [])).toReversed();
+    return entries.flatMap(([name, { at }]) => (at > since ? [name] : [])).toReversed();
   }
 }
 

@@ -57,6 +57,9 @@ export interface Charter {
   egressProxy?: EgressProxy | undefined;
 }
 
+/** In place of a rule, for a connection that ended before it was judged. */
+export const ABANDONED = "abandoned";
+
 export interface ConnectionFacts {
   host?: string | undefined;
   address?: string | undefined;
@@ -82,6 +85,7 @@ export type GateEvent =
   | { type: "network.opened" | "network.request_refused"; data: ConnectionFacts }
   | { type: "network.connection"; data: ConnectionFacts & Traffic }
   | { type: "network.lookup_refused"; data: { host: string } }
+  | { type: "network.more_refusals"; data: { count: number } }
   | { type: "secret.used"; data: { secret: string; host: string; method: string } };
 
 export interface Account {

@@ -10,6 +10,7 @@ const HANDSHAKE_RECORD = 22;
 const CLIENT_HELLO = 1;
 const EXTENSION = { serverName: 0, protocols: 16 };
 const RECORD_HEADER_BYTES = 5;
+const MAX_RECORDS = 64;
 const VERSION_AND_RANDOM_BYTES = 34;
 
 /** Throws at any attempt to read past its end. */
@@ -47,7 +48,8 @@ export function readClientHello(bytes: Buffer): ClientHello | "incomplete" | "ma
   for (let at = 0; size < wanted;) {
     if (bytes.length < at + RECORD_HEADER_BYTES) return "incomplete";
     const length = bytes.readUInt16BE(at + 3);
-    if (bytes[at] !== HANDSHAKE_RECORD || length === 0) return "malformed";
+    if (bytes[at] !== HANDSHAKE_RECORD || length === 0 || fragments.length === MAX_RECORDS)
+      return "malformed";
     at += RECORD_HEADER_BYTES + length;
     if (bytes.length < at) return "incomplete";
     fragments.push(bytes.subarray(at - length, at));

@@ -3,7 +3,9 @@ import { once } from "node:events";
 import { connect, isIP, type Socket } from "node:net";
 import { connect as connectTls, type SecureContext } from "node:tls";
 import { GloveboxError } from "../errors.ts";
+import { TCP_FRAME_BYTES } from "../guest/protocol.ts";
 import type { GateOptions } from "../options.ts";
+import { borrowBuffer } from "../recycled-buffers.ts";
 import type { EgressProxy } from "./charter.ts";
 import { type Fence, isPublic } from "./fence.ts";
 import { type Address, splitPort } from "./names.ts";
@@ -42,6 +44,8 @@ interface OperatorProxy extends Login {
   port: number;
 }
 
+/** Every socket reads into this. By default Node reads 64 KiB at a time, each into a new buffer. */
+const READ_BUFFER = Buffer.allocUnsafeSlow(TCP_FRAME_BYTES);
 const LAST_ATTEMPT_MS = 30_000;
 const EARLIER_ATTEMPT_MS = 4000;
 
@@ -109,7 +113,10 @@ export class Dialer {
     if (!proxy || (typeof host !== "string" && this.#goesDirect(host, port, name))) {
       const socket = await openSocket(String(host), port, hold);
       // The list of the host's addresses leaves out interfaces that are down, and routes that make a range local.
-      if (socket.localAddress === socket.remoteAddress && !this.#fence.isOpened(host as Address, port, name))
+      if (
+        socket.localAddress === socket.remoteAddress &&
+        this.#fence.judge(host as Address, port, name, true)
+      )
         throw new Error("it is the host's own address");
       return { socket, address };
     }
@@ -180,8 +187,9 @@ export async function withDeadline<Result>(
 }
 
 async function openSocket(host: string, port: number, hold: Hold): Promise<Socket> {
-  const socket = hold(
+  const socket: Socket = hold(
     connect({
+      onread: { buffer: READ_BUFFER, callback: (size) => socket.push(copyOfRead(size)) },
       host,
       port,
       allowHalfOpen: true,
@@ -192,6 +200,12 @@ async function openSocket(host: string, port: number, hold: Hold): Promise<Socke
   );
   await once(socket, "connect");
   return socket;
+}
+
+function copyOfRead(size: number): Buffer {
+  const copy = borrowBuffer(size);
+  READ_BUFFER.copy(copy, 0, 0, size);
+  return copy;
 }
 
 function parseProxy(text: string): OperatorProxy {

@@ -6,7 +6,7 @@ import type { Duplex } from "node:stream";
 import packet, { type Answer, type Question } from "dns-packet";
 import type { AddressBook } from "./address-book.ts";
 import type { Fence } from "./fence.ts";
-import { type Address, parseName } from "./names.ts";
+import { type Address, parseAddress, parseName } from "./names.ts";
 import { readExactly } from "./read.ts";
 import type { Resolver } from "./resolver.ts";
 
@@ -15,11 +15,14 @@ const HEADER_BYTES = 12;
 const MAX_DATAGRAM_BYTES = 512;
 const MAX_MESSAGE_BYTES = 0xffff;
 const STAND_IN_TTL_S = 1;
+const LOOPBACK: Record<string, string> = { A: "127.0.0.1", AAAA: "::1" };
+const LOOPBACK_TTL_S = 3600;
 
 export interface Lookup {
   book: AddressBook;
   fence: Fence;
   resolver: Resolver;
+  isTeamsResolver: boolean;
   /** `deferred` is for a name that a proxy will resolve. */
   admit(name: string): "allowed" | "deferred" | "refused";
   onRefused(name: string): void;
@@ -90,6 +93,8 @@ async function answer(name: string, type: string, lookup: Lookup): Promise<Outco
     rcode: RCODE.ok,
     answers: addresses.map((address) => ({ name, type: type as "A", ttl, data: address.toString() })),
   });
+  if (/(^|\.)localhost$/.test(name))
+    return found(type in LOOPBACK ? [parseAddress(LOOPBACK[type]!)!] : [], LOOPBACK_TTL_S);
   const admission = lookup.admit(name);
   if (admission !== "allowed") {
     const { address, isNew } = book.standInFor(name);
@@ -106,6 +111,6 @@ async function answer(name: string, type: string, lookup: Lookup): Promise<Outco
   // A name that has only IPv6 addresses gets one too, since many programs ask for no others in a sandbox.
   if (type === "A" && shown.length === 0 && addresses.length > 0)
     return found([book.standInFor(name).address], STAND_IN_TTL_S);
-  for (const address of shown) book.note(name, address);
+  for (const address of shown) book.note(name, address, lookup.isTeamsResolver);
   return found(shown, Math.max(0, Math.floor((expiresAt - Date.now()) / 1000)));
 }

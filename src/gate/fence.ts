@@ -47,15 +47,14 @@ export class Fence {
   }
 
   /** A refusal, or nothing. `name` must be known to resolve to the address. */
-  judge(address: Address, port: number, name?: string): Verdict | undefined {
-    const isOwn = this.#isOwn(address);
+  judge(address: Address, port: number, name?: string, isOwn = this.#isOwn(address)): Verdict | undefined {
     if (!isOwn && isPublic(address)) return undefined;
     if (isOwn && this.#ownPorts.has(port)) return closed(OWN_API);
-    if (this.isOpened(address, port, name)) return undefined;
+    if (this.#isOpened(address, port, name)) return undefined;
     return closed(isOwn ? OWN_ADDRESS : (RANGE_NAMES[address.range()] ?? "reserved address"));
   }
 
-  isOpened(address: Address, port: number, name?: string): boolean {
+  #isOpened(address: Address, port: number, name?: string): boolean {
     return this.#openings.some(
       (rule) =>
         coversPort(rule, port) &&

@@ -9,7 +9,7 @@ import { lookupVouches } from "./router.ts";
 const BEGUN_MS = 30_000;
 const SILENT: Opening = { kind: "silent" };
 /** Every chunk means reading the opening again, so a client may not send it a byte at a time for long. */
-const MAX_CHUNKS = 512;
+const MAX_CHUNKS = 128;
 
 export interface Heard {
   opening: Opening;
@@ -84,20 +84,29 @@ export class FirstWords {
 
 /**
  * For a connection that was let through on the strength of a lookup, before its client had made itself clear.
- * Fails, holding back the bytes that would complete it, at an opening that would have needed a check.
+ * A TLS hello waits until it is whole, and passes if its name does. HTTP fails, since it is too late to relay it.
  */
-export function lateOpeningGuard(port: number): Transform {
+export function lateOpeningGuard(port: number, allowsName: (name: string) => boolean): Transform {
   let seen: Buffer | undefined = Buffer.alloc(0);
+  const held: Buffer[] = [];
+  const passes = (opening: Opening): boolean => {
+    if (opening.kind === "tls" && opening.name !== undefined) return allowsName(opening.name);
+    return opening.kind !== "h2c" && lookupVouches(opening, port);
+  };
   return new Transform({
     transform(chunk: Buffer, _encoding, done) {
       if (!seen) return done(null, chunk);
       seen = Buffer.concat([seen, chunk]);
       const reading = readOpening(seen);
-      seen = reading === "unclear" ? abridge(seen) : undefined;
-      if (seen) return done(null, chunk);
-      const isOpaque = typeof reading !== "string" && ["ssh", "other"].includes(reading.kind);
-      if (isOpaque && lookupVouches(reading, port)) done(null, chunk);
-      else done(new Error("the client named its host too late"));
+      if (reading === "unclear") {
+        seen = abridge(seen);
+        return done(null, chunk);
+      }
+      held.push(chunk);
+      if (reading === "begun" && held.length <= MAX_CHUNKS && seen.length < MAX_OPENING_BYTES) return done();
+      seen = undefined;
+      if (reading !== "begun" && passes(reading)) done(null, Buffer.concat(held.splice(0)));
+      else done(new Error("a late request or hello"));
     },
   });
 }

@@ -24,6 +24,7 @@ export function unfinishedOpening(bytes: Buffer): Opening {
 
 /** For bytes that read as `unclear`: a few that will read the same, whatever follows. */
 export function abridge(bytes: Buffer): Buffer {
+  if (bytes[0] === 22) return bytes;
   const text = bytes.toString("latin1").trimStart();
   if (text.length <= 32) return Buffer.from(text, "latin1");
   return Buffer.from(

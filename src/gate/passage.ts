@@ -1,19 +1,19 @@
 /** One connection from a sandbox, from its first bytes to its event in the ledger. */
 import type { Connection } from "../guest/connection.ts";
 import type { Outbound } from "../guest/network.ts";
-import { splice } from "../http-hop.ts";
+import { abort, splice } from "../http-hop.ts";
 import { isInStandInRange } from "./address-book.ts";
 import type { Allowance } from "./allowance.ts";
-import type { ConnectionFacts, GateEvent } from "./charter.ts";
+import { ABANDONED, type ConnectionFacts, type GateEvent } from "./charter.ts";
 import type { Credentials } from "./credentials.ts";
 import type { Upstream } from "./dialer.ts";
-import type { Inspector } from "./exchange.ts";
 import { FirstWords, type Heard, lateOpeningGuard } from "./first-words.ts";
+import { inspectForProxy, type Inspection, inspectOpened, inspectPlain } from "./inspectors.ts";
 import type { Address } from "./names.ts";
 import { mayBeHttps, type Opener, openTls } from "./open-tls.ts";
-import { nameInAuthority, type Opening } from "./opening.ts";
+import type { Opening } from "./opening.ts";
 import type { Destination, Verdict } from "./policy.ts";
-import { failureOf, reasonOf, Refusal, refusalOf, sourceOf, TLS_DENIED } from "./refusal.ts";
+import { failureOf, reasonOf, refusalOf, sourceOf, TLS_DENIED } from "./refusal.ts";
 import { relayHttp1 } from "./relay-http1.ts";
 import { relayHttp2 } from "./relay-http2.ts";
 import { type Route, type Router, WEB_PORTS } from "./router.ts";
@@ -53,6 +53,8 @@ export class Passage {
   #destination: Destination | undefined;
   #upstream: Upstream | undefined;
   #earlyDial: EarlyDial | undefined;
+  #isCounted = false;
+  #isSpliced = false;
   #isRecorded = false;
   #hasRefusedRequest = false;
   #longLivedTimer: NodeJS.Timeout | undefined;
@@ -63,15 +65,20 @@ export class Passage {
     this.#client = connection;
     this.#dialled = address;
     this.#port = port;
-    this.#facts = { address: String(address), port, verdict: "failed", rule: "abandoned", source: "sandbox" };
-    connection.once("close", () => this.#end());
+    this.#facts = { address: String(address), port, verdict: "failed", rule: ABANDONED, source: "sandbox" };
+    connection.once("close", () => {
+      // The host may not have taken the last bytes yet. Until it has, the connection counts and can be cut.
+      const socket = this.#upstream?.socket;
+      if (socket?.destroyed === false) socket.once("close", () => this.#end());
+      else this.#end();
+    });
   }
 
   async run(): Promise<void> {
-    const { allowance } = this.#post;
-    const overLimit = allowance.enter();
-    if (!overLimit) void this.#client.released.then(() => allowance.leave());
+    const overLimit = this.#post.allowance.enter();
+    this.#isCounted = !overLimit;
     const heard = await this.#listen(overLimit !== undefined);
+    if (this.#isRecorded) return;
     const { opening } = heard;
     this.#facts.host = opening.name;
     if (overLimit) return this.#refuse(overLimit, opening);
@@ -91,8 +98,10 @@ export class Passage {
 
   /** Cuts the connection if the rules no longer allow it. */
   review(): void {
-    if (!this.#destination) return;
-    const verdict = this.#post.allowance.exhaustion ?? this.#post.router.judge(this.#destination);
+    const early = this.#earlyDial?.route;
+    const destination = this.#destination ?? (early && { ...early, address: early.addresses[0] ?? "hidden" });
+    if (!destination) return;
+    const verdict = this.#post.allowance.exhaustion ?? this.#post.router.judge(destination);
     if (!verdict.isAllowed) this.cut(verdict);
   }
 
@@ -100,7 +109,8 @@ export class Passage {
     if (verdict)
       Object.assign(this.#facts, { verdict: "cut", rule: verdict.rule, source: sourceOf(verdict) });
     this.#client.destroy(new Error("the gate cut the connection"));
-    this.#upstream?.socket.destroy();
+    if (this.#isSpliced) abort(this.#upstream!.socket);
+    else this.#upstream?.socket.destroy();
     this.#end();
   }
 
@@ -117,6 +127,7 @@ export class Passage {
       const route = await this.#post.router.find(this.#dialled, this.#port, { kind: "silent" });
       if (!words.isWaiting) return;
       if (!route.verdict.isAllowed) return words.giveUpAfter(isWeb ? 0 : silenceMs);
+      this.#noteRoute(route);
       this.#earlyDial = { route, upstream: this.#post.dial(route, false, this.#ended.signal) };
       await words.giveWayTo((await this.#earlyDial.upstream).socket);
     };
@@ -183,7 +194,8 @@ export class Passage {
       this.#traffic[`${direction}Bytes`] += count;
       return this.#post.spend(count);
     };
-    await client.meter(bytes.length, "sent");
+    // What came while the gate was dialling waits in the stream.
+    await client.meter(bytes.length + client.readableLength, "sent");
     if (client.destroyed) return;
 
     const isChecked = this.#post.router.dependsOnName(destination) || upstream.forwardProxy !== undefined;
@@ -193,7 +205,7 @@ export class Passage {
 
     if (opening.kind === "tls" && this.#wantsOpening(opening) && destination.isVouched) {
       const [host, { protocols }, { signal }] = [opening.name!, opening, this.#ended];
-      const inspect = this.#inspectOpened(host);
+      const inspect = inspectOpened(this.#inspection(destination));
       const failure = await openTls(this.#post.opener, {
         client,
         socket: upstream.socket,
@@ -204,59 +216,36 @@ export class Passage {
       });
       if (failure) this.#fail(failure);
     } else if (isChecked && opening.kind === "http") {
-      relayHttp1(client, upstream, this.#inspectPlain);
+      relayHttp1(
+        client,
+        upstream,
+        (upstream.forwardProxy ? inspectForProxy : inspectPlain)(this.#inspection(destination)),
+      );
     } else if (isChecked && opening.kind === "h2c") {
-      relayHttp2(client, upstream.socket, this.#inspectPlain);
+      relayHttp2(client, upstream.socket, inspectPlain(this.#inspection(destination)));
     } else if (isChecked && opening.kind === "silent" && !hasEnded) {
-      const guard = lateOpeningGuard(this.#port);
+      const guard = lateOpeningGuard(
+        this.#port,
+        (name) => this.#post.router.judgeRequest(destination, name).isAllowed,
+      );
+      this.#isSpliced = true;
       guard.on("error", (error) => this.cut({ isAllowed: false, rule: error.message, owner: "default" }));
       splice(client, upstream.socket, guard);
     } else {
+      this.#isSpliced = true;
       return splice(client, upstream.socket);
     }
     client.resume();
   }
 
-  readonly #inspectPlain: Inspector = ({ authorities, headers }) => {
-    for (const authority of authorities) {
-      const name = nameInAuthority(authority);
-      const isForProxy = this.#upstream!.forwardProxy && name !== this.#destination!.name;
-      if (isForProxy) return this.#misdirected(this.#destination!.name!, name);
-      const verdict = this.#post.router.judgeRequest(this.#destination!, name);
-      if (verdict.isAllowed) continue;
-      this.#reportRefusedRequest(name, verdict.rule, sourceOf(verdict));
-      return refusalOf(verdict, name ?? String(this.#dialled), this.#port);
-    }
-    return { headers, swaps: [] };
-  };
-
-  #inspectOpened(host: string): Inspector {
-    const reported = new Set<string>();
-    return ({ authorities, ...head }) => {
-      const names = authorities.map(nameInAuthority);
-      if (names.some((name) => name !== host))
-        return this.#misdirected(
-          host,
-          names.find((name) => name !== host),
-        );
-      const filled = this.#post.credentials.fill({ host, port: this.#port, ...head });
-      if (filled instanceof Refusal) {
-        this.#reportRefusedRequest(host, filled.rule, "secret");
-        return filled;
-      }
-      for (const secret of filled.used) {
-        if (!reported.has(secret))
-          this.#post.report({ type: "secret.used", data: { secret, host, method: head.method } });
-        reported.add(secret);
-      }
-      return filled;
+  #inspection(destination: Destination): Inspection {
+    return {
+      rules: this.#post,
+      destination,
+      onRefused: (host, rule, source) => this.#reportRefusedRequest(host, rule, source),
+      onSecretUsed: (secret, method) =>
+        this.#post.report({ type: "secret.used", data: { secret, host: destination.name!, method } }),
     };
-  }
-
-  #misdirected(host: string, asked: string | undefined): Refusal {
-    this.#reportRefusedRequest(asked, "another host", "default");
-    const text = `Glovebox refused the request: this connection is to ${host}, and the request names another host.`;
-    return new Refusal(421, "another host", text);
   }
 
   /** Only a connection's first, since HTTP/2 can ask without end. */
@@ -297,6 +286,7 @@ export class Passage {
     if (this.#isRecorded) return;
     this.#isRecorded = true;
     clearTimeout(this.#longLivedTimer);
+    if (this.#isCounted) this.#post.allowance.leave();
     this.#onEnd();
     this.#ended.abort(ENDED);
     this.#dropEarlyDial();

@@ -10,6 +10,8 @@ export interface Destination {
   port: number;
   /** Whether the name is known to belong to the address. Any name can be denied, but only such a one allowed. */
   isVouched: boolean;
+  /** It is known only from a resolver that the team chose, whose word does not move what the operator set. */
+  isTeamsWord?: boolean;
 }
 
 export interface Verdict {
@@ -69,18 +71,35 @@ export class Policy {
         (rule) => (name !== undefined && coversName(rule, name)) || (address && coversAddress(rule, address)),
       );
     const sets = this.#sets.map((set) => ({ ...set, allow: covering(set.allow), deny: covering(set.deny) }));
-    // An allowed run of ports starts at the first port, where an allow rule starts, or after a deny rule.
-    const starts = sets.flatMap(({ allow, deny }) => [
-      ...allow.map((rule) => rule.firstPort),
-      ...deny.map((rule) => rule.lastPort + 1),
-    ]);
-    const judgeAt = (port: number): Verdict => judgeBy(sets, { ...host, port, isVouched: true });
     const from = Math.max(1, firstPort);
-    const isOpen = [...new Set([from, ...starts])].some(
-      (port) => port >= from && port <= lastPort && judgeAt(port).isAllowed,
-    );
-    return isOpen ? undefined : judgeAt(from);
+    return hasOpenPort(sets, from, lastPort)
+      ? undefined
+      : judgeBy(sets, { ...host, port: from, isVouched: true });
   }
+}
+
+/** Sweeps over the ports at which a rule starts or ends. Judging each of them in turn would take quadratic time. */
+function hasOpenPort(sets: ParsedSet[], firstPort: number, lastPort: number): boolean {
+  const edges = sets.flatMap((set) => {
+    const covering = { allow: 0, deny: 0 };
+    return (["allow", "deny"] as const).flatMap((list) =>
+      set[list].flatMap((rule) => [
+        { port: rule.firstPort, covering, list, change: 1 },
+        { port: rule.lastPort + 1, covering, list, change: -1 },
+      ]),
+    );
+  });
+  const refuses = ({ allow, deny }: { allow: number; deny: number }): number =>
+    Number(deny > 0 && allow === 0);
+  let [from, refusingSets] = [firstPort, 0];
+  for (const { port, covering, list, change } of edges.toSorted((a, b) => a.port - b.port)) {
+    if (port > lastPort || (port > from && refusingSets === 0)) break;
+    from = Math.max(from, port);
+    refusingSets -= refuses(covering);
+    covering[list] += change;
+    refusingSets += refuses(covering);
+  }
+  return refusingSets === 0;
 }
 
 /** A named policy's lists are shared by many sandboxes, and are replaced and never edited. */
@@ -92,17 +111,19 @@ function parseList(list: string[]): Rule[] {
   return parsedLists.get(list)!;
 }
 
-function judgeBy(sets: ParsedSet[], { name, address, port, isVouched }: Destination): Verdict {
-  const covers = (rule: Rule, isDenying: boolean): boolean => {
+function judgeBy(sets: ParsedSet[], { name, address, port, isVouched, isTeamsWord }: Destination): Verdict {
+  const covers = (rule: Rule, countsName: boolean, isDenying: boolean): boolean => {
     if (!coversPort(rule, port)) return false;
     if (rule.kind === "all") return true;
-    if (isByName(rule)) return name !== undefined && (isVouched || isDenying) && coversName(rule, name);
+    if (isByName(rule)) return name !== undefined && countsName && coversName(rule, name);
     return address === "hidden" ? isDenying : address !== undefined && coversAddress(rule, address);
   };
   let verdict = BY_DEFAULT;
   for (const { owner, name: policy, allow, deny } of sets) {
-    const allowing = allow.find((rule) => covers(rule, false));
-    const denying = allowing ? undefined : deny.find((rule) => covers(rule, true));
+    const allowing = allow.find((rule) =>
+      covers(rule, isVouched && !(isTeamsWord && owner === "ceiling"), false),
+    );
+    const denying = allowing ? undefined : deny.find((rule) => covers(rule, true, true));
     if (denying) return { isAllowed: false, rule: denying.text, owner, policy };
     if (allowing && verdict === BY_DEFAULT) verdict = { isAllowed: true, rule: allowing.text, owner, policy };
   }

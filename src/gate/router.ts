@@ -67,10 +67,16 @@ export class Router {
   }
 
   judge(destination: Destination): Verdict {
-    const { name, address, port, isVouched } = destination;
-    const refusal =
-      typeof address === "object" && this.#parts.fence.judge(address, port, isVouched ? name : undefined);
-    return refusal || this.#policy.judge(destination);
+    const { address, port } = destination;
+    const name = this.provenName(destination);
+    const refusal = typeof address === "object" && this.#parts.fence.judge(address, port, name);
+    return refusal || this.#policy.judge({ ...destination, isTeamsWord: name === undefined });
+  }
+
+  /** The name, unless it is only the word of the sandbox or of its team's resolver. */
+  provenName({ name, address, isVouched }: Destination): string | undefined {
+    if (!isVouched || name === undefined) return undefined;
+    return typeof address === "object" && this.#parts.book.isTeamsWord(name, address) ? undefined : name;
   }
 
   /** Whether the verdict could differ for another name at the same address. If so, every request is checked. */
@@ -98,7 +104,7 @@ export class Router {
   }
 
   async #toName(name: string, port: number, isVouched: boolean): Promise<Route> {
-    const { dialer, resolver } = this.#parts;
+    const { book, dialer, resolver } = this.#parts;
     const isLeftToProxy = dialer.proxyResolves(name, port);
     const address = isLeftToProxy ? "hidden" : undefined;
     let verdict = this.#policy.judge({ name, address, port, isVouched });
@@ -108,6 +114,7 @@ export class Router {
 
     const { addresses } = await resolver.resolve(name);
     if (addresses.length === 0) throw new Error("the name has no address");
+    for (const each of addresses) if (book.isTeamsWord(name, each)) book.note(name, each);
     return this.#toAddresses(addresses, { name, port, isVouched });
   }
 

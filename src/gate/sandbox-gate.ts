@@ -13,6 +13,7 @@ import type { Opener } from "./open-tls.ts";
 import type { GateParts } from "./parts.ts";
 import { Passage, type Post } from "./passage.ts";
 import { Policy } from "./policy.ts";
+import { Reporter } from "./reporter.ts";
 import { Resolver } from "./resolver.ts";
 import { type Route, Router } from "./router.ts";
 
@@ -21,22 +22,22 @@ const MAX_STREAMS = MAX_CONNECTIONS + 64;
 const MAX_ACCEPTORS = 4;
 const MAX_QUERIES_UNDER_WAY = 64;
 const RETRY_MS = 50;
-/** Each is an event in the ledger, so there is a pace. Past it they wait, and none is refused. */
-const [OPENINGS_PER_SECOND, OPENING_BURST_MS] = [1000, 5000];
+/** Each costs the server time, and a connection is an event in the ledger. Past it they wait, and none is refused. */
+const [OPENINGS_PER_SECOND, LOOKUPS_PER_SECOND, BURST_MS] = [250, 1000, 40_000];
 
 export class SandboxGate implements Post {
   readonly allowance: Allowance;
   readonly opener: Opener;
-  readonly report: (event: GateEvent) => void;
   router!: Router;
   credentials!: Credentials;
 
   readonly #parts: GateParts;
   readonly #network: Network;
+  readonly #reporter: Reporter;
   readonly #book = new AddressBook();
   readonly #passages = new Set<Passage>();
-  readonly #openings = new Pace(OPENINGS_PER_SECOND, OPENING_BURST_MS);
-  readonly #lookups = new Pace(OPENINGS_PER_SECOND, OPENING_BURST_MS);
+  readonly #openings = new Pace(OPENINGS_PER_SECOND, BURST_MS);
+  readonly #lookups = new Pace(LOOKUPS_PER_SECOND, BURST_MS / 4);
   readonly #ownResolvers = new Map<string, Resolver>();
   #charter!: Charter;
   #policy!: Policy;
@@ -48,7 +49,7 @@ export class SandboxGate implements Post {
     this.#parts = parts;
     this.#network = network;
     this.opener = parts;
-    this.report = report;
+    this.#reporter = new Reporter(report);
     this.allowance = new Allowance(parts.connections, usedBytes);
     this.setCharter(charter);
     this.#addAcceptor();
@@ -69,6 +70,11 @@ export class SandboxGate implements Post {
   close(): void {
     this.#isClosed = true;
     for (const passage of this.#passages) passage.cut();
+    this.#reporter.flush();
+  }
+
+  report(event: GateEvent): void {
+    this.#reporter.report(event);
   }
 
   async dial(route: Route, isPlainHttp: boolean, signal: AbortSignal): Promise<Upstream> {
@@ -76,7 +82,10 @@ export class SandboxGate implements Post {
     const { egressProxy } = this.#charter;
     const detour = egressProxy && (await findDetour(egressProxy, this.#policy, this.#parts));
     // A name that the sandbox merely claims must not choose the way around the operator's proxy.
-    const target = route.isVouched || route.addresses.length === 0 ? route : { ...route, name: undefined };
+    const target =
+      route.addresses.length === 0
+        ? route
+        : { ...route, name: this.router.provenName({ ...route, address: route.addresses[0] }) };
     try {
       return await dialer.dial(target, { detour, isPlainHttp, signal });
     } catch (error) {
@@ -109,7 +118,7 @@ export class SandboxGate implements Post {
   #admit(outbound: Outbound): void {
     const { connection, address, port } = outbound;
     this.#streamCount++;
-    void connection.released.then(() => this.#streamCount--);
+    connection.once("close", () => void connection.released.then(() => this.#streamCount--));
     if (port === DNS_PORT) {
       void answerStream(
         connection,
@@ -147,10 +156,12 @@ export class SandboxGate implements Post {
 
   #lookupAt(server: string): Lookup {
     const { fence, dialer } = this.#parts;
+    const teamsResolver = this.#ownResolverAt(server);
     return {
       book: this.#book,
       fence,
-      resolver: this.#ownResolverAt(server) ?? this.#parts.resolver,
+      resolver: teamsResolver ?? this.#parts.resolver,
+      isTeamsResolver: teamsResolver !== undefined,
       admit: (name) => {
         if (this.allowance.exhaustion || !this.#policy.mayResolve(name)) return "refused";
         return dialer.proxyResolves(name) ? "deferred" : "allowed";

@@ -77,7 +77,7 @@ export class Channel {
     const id = this.#lastStreamId;
     const stream = new Stream(
       {
-        send: (type, bytes = NO_PAYLOAD) => this.#send(id, type, bytes),
+        send: (type, bytes = NO_PAYLOAD, onSent) => this.#send(id, type, bytes, onSent),
         whenWritable: (action) =>
           this.#socket.writableNeedDrain ? void this.#writableWaiters.push(action) : action(),
         fail: (error) => this.#shutDown(error),
@@ -94,15 +94,15 @@ export class Channel {
     this.#shutDown();
   }
 
-  #send(stream: number, type: number, payload: Buffer): void {
-    if (!this.isOpen) return;
+  #send(stream: number, type: number, payload: Buffer, onSent?: () => void): void {
+    if (!this.isOpen) return onSent?.();
     // Frames that are sent together go in one system call, and wake the agent once.
     if (!this.#socket.writableCorked) {
       this.#socket.cork();
       process.nextTick(() => this.#socket.uncork());
     }
     this.#socket.write(encodeHeader({ stream, type, payload }));
-    if (payload.length > 0) this.#socket.write(payload);
+    if (payload.length > 0) this.#socket.write(payload, onSent);
   }
 
   #receive({ stream: id, type, payload }: Frame): void {

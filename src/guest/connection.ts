@@ -5,7 +5,7 @@ import type { Stream } from "./stream.ts";
 /** Counts bytes, and holds them up by returning a promise. */
 export type Meter = (bytes: number, direction: "sent" | "received") => Promise<void> | undefined;
 
-/** How long a program has to take the last bytes of a connection that the host is done with. */
+/** How long one end has to take the last bytes of a connection that the other is done with. */
 const LINGER_MS = 10_000;
 
 export class Connection extends Duplex {
@@ -18,9 +18,8 @@ export class Connection extends Duplex {
     this.#stream = stream;
     // Whoever listens still hears. An error with no listener would end the server.
     this.on("error", () => undefined);
-    // A reader that is held up must still learn that the sandbox or the connection is gone.
-    // The bytes that came just before a reset, such as an error's text, are on their way to it and go first.
-    void stream.finished.then(() => stream.hasFailed && setImmediate(() => this.destroy(reset())));
+    // A reader that is held up must still learn of a reset. The bytes before it, such as an error's text, go first.
+    void stream.finished.then(() => stream.hasFailed && this.#destroyAfter(stream.hasUnread ? LINGER_MS : 0));
   }
 
   /** Settles once the agent has let go of the connection, which may be after `close`. */
@@ -30,8 +29,7 @@ export class Connection extends Duplex {
 
   /** Sends these last bytes, and discards whatever else the sandbox sends. */
   finishWith(bytes: Buffer): void {
-    const timer = setTimeout(() => this.destroy(), LINGER_MS).unref();
-    this.once("close", () => clearTimeout(timer));
+    this.#destroyAfter(LINGER_MS);
     this.end(bytes).resume();
   }
 
@@ -40,7 +38,7 @@ export class Connection extends Duplex {
   }
 
   override _writev(chunks: { chunk: Buffer }[], done: (error?: Error) => void): void {
-    const buffers = chunks.map(({ chunk }) => chunk);
+    const buffers = chunks.map(({ chunk }) => chunk).filter(({ length }) => length > 0);
     const size = buffers.reduce((sum, { length }) => sum + length, 0);
     // The pieces of an HTTP message go as one, so that the program wakes once.
     const parts =
@@ -73,6 +71,12 @@ export class Connection extends Duplex {
     return this;
   }
 
+  #destroyAfter(ms: number): void {
+    if (this.destroyed) return;
+    const timer = setTimeout(() => this.destroy(reset()), ms).unref();
+    this.once("close", () => clearTimeout(timer));
+  }
+
   async #readChunk(): Promise<void> {
     const bytes = await this.#stream.read();
     if (!bytes?.length) return void this.push(null);
@@ -83,15 +87,16 @@ export class Connection extends Duplex {
 
   async #writeAll(parts: Buffer[], done: (error?: Error) => void): Promise<void> {
     try {
-      for (const bytes of parts) {
+      for (const [index, bytes] of parts.entries()) {
         const delay = this.meter?.(bytes.length, "received");
         if (delay) await delay;
-        await this.#stream.write(bytes);
+        // Whoever wrote the bytes may reuse them once it is called back.
+        await this.#stream.write(bytes, index === parts.length - 1 ? () => done() : undefined);
       }
+      if (parts.length === 0) done();
     } catch {
-      return done(reset());
+      done(reset());
     }
-    done();
   }
 
   async #linger(): Promise<void> {

@@ -1,4 +1,5 @@
 /** Splits the channel's bytes into frames: u32 payload size, u32 stream, u8 type, then the payload. */
+import { borrowBuffer } from "../recycled-buffers.ts";
 import { FRAME_HEADER_BYTES, MAX_PAYLOAD_BYTES, ProtocolError } from "./protocol.ts";
 
 export interface Frame {
@@ -37,7 +38,7 @@ export class FrameDecoder {
       } else {
         const size = this.#header.readUInt32LE(0);
         if (size > MAX_PAYLOAD_BYTES) throw new ProtocolError(`a frame claims ${size} bytes`);
-        this.#payload = Buffer.allocUnsafe(size);
+        this.#payload = borrowBuffer(size);
       }
     }
   }

@@ -5,7 +5,7 @@ import type { Channel } from "./channel.ts";
 import { Connection } from "./connection.ts";
 import { errno, explainFailure, type Explanations } from "./failures.ts";
 import { FieldWriter } from "./fields.ts";
-import { CHUNK_BYTES, Operation, SHARED_WINDOW_BYTES } from "./protocol.ts";
+import { CHUNK_BYTES, Operation, SHARED_WINDOW_BYTES, TCP_FRAME_BYTES } from "./protocol.ts";
 import type { Stream } from "./stream.ts";
 
 export interface Outbound {
@@ -99,6 +99,7 @@ export class Network {
   #open(request: FieldWriter, action: string, explanations: Explanations): Stream {
     const stream = this.#channel.open(request, {
       explain: explainFailure(action, undefined, { ...TOO_OLD, ...explanations }),
+      frameBytes: TCP_FRAME_BYTES,
       windowBytes: () => Math.max(CHUNK_BYTES, SHARED_WINDOW_BYTES / this.#streamCount),
     });
     this.#streamCount++;

@@ -10,6 +10,8 @@ export const WINDOW_BYTES = 512 * 1024;
 export const FRAME_OVERHEAD_BYTES = 64;
 /** What TCP connections divide among them, in each direction. Each has at least a chunk. */
 export const SHARED_WINDOW_BYTES = 8 * 1024 * 1024;
+/** The most that one DATA frame of a TCP connection carries. Waking a process costs more than copying a chunk. */
+export const TCP_FRAME_BYTES = 256 * 1024;
 export const MAX_STREAMS = 1024;
 export const MAX_COMMANDS = 256;
 

@@ -4,7 +4,8 @@ import { CHUNK_BYTES, FRAME_OVERHEAD_BYTES, FrameType, ProtocolError, WINDOW_BYT
 
 /** What a stream needs from its channel. */
 export interface Link {
-  send(type: number, payload?: Buffer): void;
+  /** `onSent` is called once the payload has left the process, or never will. */
+  send(type: number, payload?: Buffer, onSent?: () => void): void;
   /** Runs `action` now or, if the agent is behind on reading, when it has caught up. */
   whenWritable(action: () => void): void;
   fail(error: ProtocolError): void;
@@ -18,6 +19,8 @@ export interface StreamOptions {
   isUrgent?: boolean;
   /** How much may be in flight either way, for a stream that shares its window with others. */
   windowBytes?: () => number;
+  /** The most that one frame carries. Absent means `CHUNK_BYTES`. */
+  frameBytes?: number;
 }
 
 export class StreamEndedError extends Error {
@@ -60,17 +63,22 @@ export class Stream {
     options.signal?.addEventListener("abort", this.close);
   }
 
-  /** Whether it has ended with an error or been closed, and nothing is left to read. */
+  /** Whether it has ended with an error or been closed. */
   get hasFailed(): boolean {
-    return this.#outcome !== undefined && "error" in this.#outcome && this.#unread.length === 0;
+    return this.#outcome !== undefined && "error" in this.#outcome;
+  }
+
+  get hasUnread(): boolean {
+    return this.#unread.length > 0;
   }
 
   /** The next DATA frame, or nothing at a successful end. Asking for more is what credits the last one. */
   async read(): Promise<Buffer | undefined> {
-    const isWaitedFor =
-      this.#options.windowBytes && this.#unread.length === 0 && this.#owed >= CHUNK_BYTES / 2;
-    if (isWaitedFor || this.#owed >= WINDOW_BYTES / 4) this.#grant();
-    else if (this.mark !== this.#sentMark) this.#markTimer ??= setTimeout(() => this.#grant(), MARK_DELAY_MS);
+    // The agent's idea of a shared window can be narrower than ours, so no sizeable debt may stand for long.
+    const isDue =
+      this.mark !== this.#sentMark || (this.#options.windowBytes && this.#owed >= CHUNK_BYTES / 2);
+    if (this.#owed >= this.#window() / 4) this.#grant();
+    else if (isDue) this.#markTimer ??= setTimeout(() => this.#grant(), MARK_DELAY_MS);
     while (this.#unread.length === 0 && !this.#outcome) await this.#change();
 
     const payload = this.#unread.shift();
@@ -105,14 +113,19 @@ export class Stream {
     return error;
   }
 
-  /** Fails with `StreamEndedError` if the agent has ended the stream with success. */
-  async write(bytes: Buffer): Promise<void> {
-    for (let at = 0; at < bytes.length; at += CHUNK_BYTES) {
-      while (!this.#maySend() && !this.#outcome) await this.#change();
+  /**
+   * Fails with `StreamEndedError` if the agent has ended the stream with success.
+   * It resolves when the bytes are queued, and they must stay as they are until `onSent` is called.
+   */
+  async write(bytes: Buffer, onSent?: () => void): Promise<void> {
+    const { frameBytes = CHUNK_BYTES } = this.#options;
+    for (let at = 0; at < bytes.length;) {
+      while (this.#room() <= 0 && !this.#outcome) await this.#change();
       if (this.#outcome) throw "error" in this.#outcome ? this.#outcome.error : new StreamEndedError();
-      const chunk = bytes.subarray(at, at + CHUNK_BYTES);
+      const chunk = bytes.subarray(at, at + Math.min(frameBytes, Math.max(CHUNK_BYTES, this.#room())));
+      at += chunk.length;
       this.#sendCredit -= costOf(chunk);
-      this.#link.send(FrameType.data, chunk);
+      this.#link.send(FrameType.data, chunk, at === bytes.length ? onSent : undefined);
     }
   }
 
@@ -154,9 +167,12 @@ export class Stream {
     this.#wake();
   }
 
-  #maySend(): boolean {
-    const inFlight = WINDOW_BYTES - this.#sendCredit;
-    return inFlight < Math.min(WINDOW_BYTES, this.#options.windowBytes?.() ?? WINDOW_BYTES);
+  #window(): number {
+    return Math.min(WINDOW_BYTES, this.#options.windowBytes?.() ?? WINDOW_BYTES);
+  }
+
+  #room(): number {
+    return this.#window() - (WINDOW_BYTES - this.#sendCredit);
   }
 
   // An agent that sends but never reads must not make credit frames pile up in our memory.

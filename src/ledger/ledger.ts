@@ -18,7 +18,7 @@ export type EventType =
   | "sandbox.link_added"
   | "sandbox.link_revoked"
   | "sandbox.ended"
-  | `network.${"opened" | "connection" | "request_refused" | "lookup_refused"}`
+  | `network.${"opened" | "connection" | "request_refused" | "lookup_refused" | "more_refusals"}`
   | "command.started";
 
 export interface NewEvent {

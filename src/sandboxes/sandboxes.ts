@@ -238,8 +238,8 @@ export class Sandboxes {
     };
     const written = records.insert(sandbox, idempotency);
     // No one knows the id yet, but a loss that the host reports meanwhile must find the sandbox.
-    this.#open(sandbox, 0);
-    await written.catch((error: unknown) => {
+    const open = async (): Promise<void> => this.#open(sandbox, 0);
+    await Promise.all([written, open()]).catch((error: unknown) => {
       this.#endUnasked(id, "abandoned");
       throw error;
     });

@@ -19,9 +19,11 @@ export async function suggestPolicy(ledger: Ledger, sandboxId: string): Promise<
   for await (const data of ledger.dataOf(sandboxId, types)) {
     const { host, address, port, verdict, isByAddress } = data as ConnectionFacts;
     const bracketed = address?.includes(":") ? `[${address}]` : address;
-    const place = isByAddress ? (bracketed ?? host) : (host ?? bracketed);
+    // A connection that only its address would let through may still have needed the name to resolve.
+    const places = isByAddress ? [host, bracketed] : [host ?? bracketed];
     const list = verdict === "refused" ? refused : allowed;
-    if (verdict !== "failed" && list.size < MAX_SUGGESTED_RULES) list.add(`${place}:${port}`);
+    if (verdict === "failed" || list.size >= MAX_SUGGESTED_RULES) continue;
+    for (const place of places) if (place) list.add(`${place}:${port}`);
   }
   return {
     allowOut: [...allowed].toSorted(),

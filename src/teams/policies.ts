@@ -7,6 +7,8 @@ import type { Store } from "../store/store.ts";
 import { Turns } from "../turns.ts";
 
 const MAX_POLICIES = 256;
+/** To a team, or to one template. Every connection is held against each. */
+const MAX_ATTACHED = 8;
 
 export interface PolicyContent {
   allowOut: string[];
@@ -118,6 +120,10 @@ export class Policies extends EventEmitter<{ change: [teamId: string] }> {
   #save({ teamId }: Actor, decide: () => NamedPolicy): Promise<NamedPolicy> {
     return this.#turns.take(teamId, async () => {
       const policy = decide();
+      checkAttachments(
+        policy,
+        this.list(teamId).filter(({ name }) => name !== policy.name),
+      );
       const content = { policy: JSON.stringify(policy) };
       const upsert = this.#store.sql
         .insertInto("policies")
@@ -134,6 +140,18 @@ export class Policies extends EventEmitter<{ change: [teamId: string] }> {
     if (!this.#policies.has(teamId)) this.#policies.set(teamId, new Map());
     return this.#policies.get(teamId)!;
   }
+}
+
+function checkAttachments({ isCeiling, templates }: NamedPolicy, others: NamedPolicy[]): void {
+  const rivals = [
+    ...(isCeiling ? [others.filter((other) => other.isCeiling)] : []),
+    ...templates.map((template) => others.filter((other) => other.templates.includes(template))),
+  ];
+  if (rivals.every(({ length }) => length < MAX_ATTACHED)) return;
+  throw new GloveboxError(
+    "invalid_argument",
+    `A team or a template may have ${MAX_ATTACHED} policies attached. Detach one, or merge them.`,
+  );
 }
 
 /** `action` completes the words "Only the operator may …". */

@@ -54,3 +54,10 @@ test.for(["127.0.0.1", "127.9.9.9", "0.0.0.0", "::", "::1", "::ffff:127.0.0.1"])
     expect([isOpen(text, API_PORT, ["*"]), isOpen(text, API_PORT + 1, ["*"])]).toEqual([false, true]);
   },
 );
+
+test("an address that turns out to be the host's own leads to no API, though its range is open", () => {
+  const fence = new Fence({ allowPrivate: ["172.16.0.0/12"], mirrors: [], ownPorts: new Set([API_PORT]) });
+  const judgeAsOwn = (port) => fence.judge(parseAddress("172.31.7.1"), port, undefined, true);
+
+  expect([judgeAsOwn(API_PORT)?.isAllowed, judgeAsOwn(API_PORT + 1)]).toEqual([false, undefined]);
+});

@@ -53,7 +53,7 @@ function inRecords(hello, cuts) {
 
 test("a hello gives its name however it is cut into records, and nothing until it is whole", () => {
   fc.assert(
-    fc.property(fc.array(fc.nat()), fc.nat(), (cuts, stop) => {
+    fc.property(fc.array(fc.nat(), { maxLength: 60 }), fc.nat(), (cuts, stop) => {
       const bytes = inRecords(HELLO, cuts);
       expect(readOpening(bytes)).toEqual({
         kind: "tls",
@@ -109,14 +109,14 @@ test.for([
   expect(readOpening(Buffer.from(text, "latin1"))).toMatchObject({ kind });
 });
 
-test("a request or a hello that trickles in late is never let through whole", async () => {
+test("a request, or a hello for another name, that trickles in late is never let through whole", async () => {
   await fc.assert(
     fc.asyncProperty(
       fc.constantFrom(HELLO, REQUEST, ...LONG_REQUESTS),
       fc.integer({ min: 1, max: 30 }),
       async (bytes, size) => {
         const step = bytes.length > MAX_OPENING_BYTES ? size * 1000 : size;
-        const guard = lateOpeningGuard(8080);
+        const guard = lateOpeningGuard(8080, () => false);
         let passed = 0;
         guard.on("data", (chunk) => (passed += chunk.length));
         const failed = once(guard, "error");
@@ -179,4 +179,10 @@ test("a stand-in means one name, and the book stays bounded", () => {
 
   const remembered = given.filter(([name, address]) => String(book.namesAt(address)) === name);
   expect(remembered).toEqual(given.slice(-2048));
+});
+
+test("a hello in very many records is not read", () => {
+  const cuts = Array.from({ length: 100 }, (_, index) => index);
+
+  expect(readOpening(inRecords(HELLO, cuts))).toMatchObject({ isReadable: false });
 });

@@ -102,6 +102,8 @@ function networkSteps(firstId: number, captureFd: number): Step[] {
     ping_group_range: `${firstId} ${firstId + IDS_PER_SANDBOX - 1}`,
     // A connection to some host's port 8000 would otherwise keep the sandbox's own port 8000 busy after it closed.
     tcp_max_tw_buckets: 0,
+    // Loopback loses nothing, and the pacing of an algorithm such as BBR would only cost time.
+    tcp_congestion_control: "reno",
   };
   return [
     ["capture", NETWORK_NAMESPACE, captureFd],

@@ -1,4 +1,4 @@
-// Builds dist/: the bundled TypeScript and the two static C programs. Arguments pick among them.
+// Builds dist/: the bundled TypeScript and the static C programs. Arguments pick among them.
 import { execFile } from "node:child_process";
 import { mkdirSync, readdirSync, renameSync, rmSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";

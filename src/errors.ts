@@ -6,8 +6,10 @@ export type ErrorCode =
   | "unauthenticated"
   /** No such template, file, process or route. */
   | "not_found"
-  /** No such running sandbox. Another team's sandbox is reported the same way. */
+  /** No such sandbox, or it has ended. Another team's sandbox is reported the same way. */
   | "sandbox_not_found"
+  /** The sandbox must be running for this. */
+  | "sandbox_paused"
   | "already_exists"
   /** Other things depend on it. */
   | "in_use"
@@ -21,11 +23,15 @@ export type ErrorCode =
   | "too_large"
   /** A stated limit on rate or concurrency was reached. */
   | "limit_reached"
-  /** The sandbox's own disk is full. */
+  /** The sandbox's disk, a volume or the host's disk is full. */
   | "disk_full"
   | "deadline_exceeded"
   /** The host has no room for the sandbox. */
   | "sandbox_capacity_unavailable"
+  /** The blob store cannot be reached, or refused. */
+  | "blob_store_unavailable"
+  /** Stored data is missing, or is not what was stored. */
+  | "corrupt"
   /** The lane cannot run on this host. */
   | "lane_unavailable"
   /** E2B has the feature and Glovebox does not. */

@@ -13,6 +13,11 @@ export interface Home {
   images: string;
   /** A folder for each lane, with its sandboxes' disks and sockets. Root only. */
   lanes: string;
+  /** The working copies of snapshots' layers. Root only, like the next two. */
+  layers: string;
+  /** The blob store, unless the operator names another. */
+  blobs: string;
+  volumes: string;
   /** How local users reach the server: one file for each, readable by that user alone. */
   clients: string;
   /** The output of a server that runs in the background. */
@@ -26,6 +31,9 @@ export function locateHome(folder: string = process.env.GLOVEBOX_HOME || DEFAULT
     store: join(root, "store"),
     images: join(root, "images"),
     lanes: join(root, "lanes"),
+    layers: join(root, "layers"),
+    blobs: join(root, "blobs"),
+    volumes: join(root, "volumes"),
     clients: join(root, "clients"),
     log: join(root, "server.log"),
   };
@@ -53,8 +61,16 @@ export function prepareHome(home: Home): void {
       `The data folder ${folder} belongs to another user (uid ${uid}). Run "chown root ${folder}", or set GLOVEBOX_HOME to a folder of your own.`,
     );
   }
-  const modes = { [home.store]: 0o700, [home.images]: 0o700, [home.lanes]: 0o700, [home.clients]: 0o711 };
-  for (const [path, wanted] of Object.entries(modes)) {
+  for (const path of [
+    home.store,
+    home.images,
+    home.lanes,
+    home.layers,
+    home.blobs,
+    home.volumes,
+    home.clients,
+  ]) {
+    const wanted = path === home.clients ? 0o711 : 0o700;
     mkdirSync(path, { recursive: true, mode: wanted });
     chmodSync(path, wanted);
   }

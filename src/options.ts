@@ -9,6 +9,8 @@ export interface ServerOptions extends GateOptions, PreviewOptions {
   overcommit: number;
   /** The name or path of crun or runc. Absent means the first of them on the PATH. */
   runtime?: string;
+  /** In MiB. Past this sum of their memory limits, the sandboxes that froze first keep only their files. */
+  maxFrozenMemory?: number;
 }
 
 export interface GateOptions {

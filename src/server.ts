@@ -1,10 +1,11 @@
 /** Wires the parts together. Nothing else is global. */
 import { randomBytes } from "node:crypto";
-import { mkdtempSync, readdirSync, rmSync } from "node:fs";
+import { mkdtempSync, readdirSync, realpathSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { pino } from "pino";
 import { createListener } from "./api/listener.ts";
 import { siteOf } from "./api/previews/site.ts";
+import { folderBlobs } from "./blobs/folder.ts";
 import { readConnection, writeConnection } from "./connection.ts";
 import { GloveboxError } from "./errors.ts";
 import { Gate } from "./gate/gate.ts";
@@ -12,22 +13,28 @@ import { type Home, invokingUid, prepareHome } from "./home.ts";
 import { Capacity, memoryForSandboxesMiB } from "./host/capacity.ts";
 import { checkLane, type LaneCheck } from "./host/lane-check.ts";
 import { LocalHost } from "./host/local-host.ts";
+import { VolumeDisks } from "./host/volume-disks.ts";
+import { RESERVE_BYTES, WorkingCopies } from "./host/working-copies.ts";
 import type { Image, Templates } from "./images/image.ts";
 import { openTemplates } from "./images/templates.ts";
 import { openContainerLane } from "./lanes/container/lane.ts";
 import type { Lane } from "./lanes/lane.ts";
+import { Archive } from "./layers/archive.ts";
+import { Layers } from "./layers/layers.ts";
 import { Ledger } from "./ledger/ledger.ts";
 import { listen } from "./listen.ts";
 import type { ServerOptions } from "./options.ts";
 import { Charters } from "./sandboxes/charters.ts";
 import { Records } from "./sandboxes/records.ts";
 import { Sandboxes } from "./sandboxes/sandboxes.ts";
+import { Snapshots } from "./sandboxes/snapshots.ts";
 import { lockForServer } from "./store/lock.ts";
 import { openSqlite } from "./store/sqlite.ts";
 import { Policies } from "./teams/policies.ts";
 import { Secrets } from "./teams/secrets.ts";
 import { Teams } from "./teams/teams.ts";
 import { Vault } from "./teams/vault.ts";
+import { Volumes } from "./volumes/volumes.ts";
 
 export type { LaneCheck };
 
@@ -78,6 +85,19 @@ export async function startServer(home: Home, options: ServerOptions): Promise<R
     });
     undo.push(() => gate.close());
     const templates = openTemplates(home);
+    const copies = new WorkingCopies(realpathSync(home.layers), BUILT);
+    undo.push(() => copies.close());
+    const archive = new Archive(store, vault, folderBlobs(home.blobs, "local", RESERVE_BYTES));
+    const layers = new Layers({ store, copies, archive, templates, log });
+    undo.push(() => layers.close());
+    const snapshots = new Snapshots({ store, ledger, vault, teams, layers, templates });
+    await layers.load();
+    await snapshots.load();
+    const disks = new VolumeDisks(realpathSync(home.volumes), BUILT);
+    undo.push(() => disks.close());
+    const volumes = new Volumes({ store, ledger, disks });
+    await volumes.load();
+
     const memoryMiB = memoryForSandboxesMiB();
     const host = new LocalHost({
       pooledImage: await baseImage(templates),
@@ -86,13 +106,21 @@ export async function startServer(home: Home, options: ServerOptions): Promise<R
       capacity: new Capacity(home.lanes, memoryMiB, options.overcommit),
       gate,
       disksFolder: home.lanes,
+      layers: copies,
       log,
     });
     undo.push(() => host.close());
     const [records, charters] = [new Records(store, ledger, vault), new Charters(policies, secrets)];
-    const sandboxes = new Sandboxes({ host, templates, records, charters, ledger, log });
+    const shared = { host, templates, layers, snapshots, volumes, ledger, log };
+    const sandboxes = new Sandboxes({
+      ...shared,
+      records,
+      charters,
+      maxFrozenMemoryMiB: options.maxFrozenMemory,
+    });
     undo.push(() => sandboxes.close({ kill: killSandboxes }));
     await sandboxes.recover();
+    await layers.collectLeftovers();
 
     const last = readConnection(home, 0);
     const apiKey = await localKey(teams, last?.apiKey);
@@ -108,14 +136,11 @@ export async function startServer(home: Home, options: ServerOptions): Promise<R
     listeners.serve(
       createListener({
         ...site,
+        ...shared,
         sandboxes,
         teams,
         policies,
         secrets,
-        templates,
-        ledger,
-        host,
-        log,
         controlToken,
         stop,
       }),
@@ -133,7 +158,7 @@ export async function startServer(home: Home, options: ServerOptions): Promise<R
     }
     for (const lane of host.lanes())
       if (!lane.available) log.warn(`The ${lane.name} lane is unavailable. ${lane.reason} ${lane.fix}`);
-    log.info({ url: url.origin, sandboxes: sandboxes.running().length }, "listening");
+    log.info({ url: url.origin, sandboxes: sandboxes.all().length }, "listening");
 
     const closed = stopRequested.then(unwind);
     return { url: url.origin, closed, close: () => (requestStop(), closed) };

@@ -41,7 +41,7 @@ static int pipe_at(int fd) {
   return ends[1 - own];
 }
 
-static void connect_pipes(bool with_stdin) {
+void connect_pipes(bool with_stdin) {
   int fds[] = {pipe_at(STDOUT_FILENO), pipe_at(STDERR_FILENO), with_stdin ? pipe_at(STDIN_FILENO) : -1};
   send_descriptors(fds, with_stdin ? 3 : 2);
 }
@@ -60,31 +60,38 @@ static void connect_terminal(const struct winsize *size) {
   close(terminal);
 }
 
-void serve_spawn(const struct user *user, struct reader *request) {
-  uint8_t flags = take_u8(request);
-  struct winsize size = {0};
-  size.ws_col = take_u32(request);
-  size.ws_row = take_u32(request);
-  char *folder = take_path(request, user);
-  char **arguments = take_strings(request), **variables = take_strings(request);
-  if (request->failed || !arguments[0]) worker_fail(EPROTO);
+struct launch take_launch(const struct user *user, struct reader *request) {
+  struct launch launch = {.flags = take_u8(request)};
+  launch.size.ws_col = take_u32(request);
+  launch.size.ws_row = take_u32(request);
+  launch.folder = take_path(request, user);
+  launch.arguments = take_strings(request);
+  char **variables = take_strings(request);
+  if (request->failed || !launch.arguments[0]) worker_fail(EPROTO);
 
   clearenv();
   setenv("HOME", user->home, 1);
   setenv("USER", user->name, 1);
   setenv("LOGNAME", user->name, 1);
   for (; *variables; variables++) putenv(*variables);
+  return launch;
+}
 
-  // The pipes are made as the user, who can then open them again as /dev/stdout and /dev/stderr.
-  or_fail(setsid());
-  become_user(user);
-  if (chdir(folder) < 0) worker_fail(FAILED_WORKING_FOLDER);
-  if (flags & SPAWN_PTY) connect_terminal(&size);
-  else connect_pipes(flags & SPAWN_STDIN);
-
+void execute(const struct launch *launch) {
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, NULL);
-  execvp(arguments[0], arguments);
+  execvp(launch->arguments[0], launch->arguments);
+}
+
+void serve_spawn(const struct user *user, struct reader *request) {
+  struct launch launch = take_launch(user, request);
+  // The pipes are made as the user, who can then open them again as /dev/stdout and /dev/stderr.
+  or_fail(setsid());
+  become_user(user);
+  if (chdir(launch.folder) < 0) worker_fail(FAILED_WORKING_FOLDER);
+  if (launch.flags & SPAWN_PTY) connect_terminal(&launch.size);
+  else connect_pipes(launch.flags & SPAWN_STDIN);
+  execute(&launch);
   worker_fail(errno);
 }

@@ -32,6 +32,14 @@ static int64_t end_of_life_ms;
 static void open_set_lifetime(struct stream *stream, struct reader request) {
   uint64_t lifetime_ms = take_u64(&request);
   end_of_life_ms = lifetime_ms < INT64_MAX / 2 ? now_ms() + (int64_t)lifetime_ms : INT64_MAX;
+  processes_start_clocks();
+  stream_end(stream, 0);
+}
+
+// Comes before a pause, whose time counts against no command. The next lifetime starts the clocks again.
+static void open_stop_clocks(struct stream *stream, struct reader request) {
+  (void)request;
+  processes_stop_clocks();
   stream_end(stream, 0);
 }
 
@@ -66,11 +74,12 @@ static void open_stream(struct stream *stream, struct reader request) {
       [OP_ACCEPT] = open_accept,
       [OP_DIAL] = open_dial,
       [OP_LOOKUPS] = open_lookups,
+      [OP_STOP_CLOCKS] = open_stop_clocks,
   };
   struct reader fields = request;
   uint8_t operation = take_u8(&fields);
   if (operation >= OP_STAT && operation <= OP_WATCH) relay_open(stream, request);
-  else if (operation >= OP_SPAWN && operation <= OP_LOOKUPS) handlers[operation](stream, fields);
+  else if (operation >= OP_SPAWN && operation <= OP_STOP_CLOCKS) handlers[operation](stream, fields);
   else stream_end(stream, ENOSYS);
 }
 

@@ -29,6 +29,7 @@ struct drain {
 struct process *processes;
 static struct drain *drains;
 static uint8_t scratch[CHUNK_BYTES];
+static int64_t clocks_stopped_at_ms = -1;
 
 struct process *process_add(void) {
   static uint64_t last_serial;
@@ -145,7 +146,21 @@ void processes_reaped(pid_t pid, int wait_status) {
   }
 }
 
+void processes_stop_clocks(void) {
+  if (clocks_stopped_at_ms < 0) clocks_stopped_at_ms = now_ms();
+}
+
+void processes_start_clocks(void) {
+  if (clocks_stopped_at_ms < 0) return;
+  for (struct process *process = processes; process; process = process->next) {
+    if (process->deadline_ms != INT64_MAX) process->deadline_ms += now_ms() - clocks_stopped_at_ms;
+  }
+  clocks_stopped_at_ms = -1;
+  loop_wake_at(0);
+}
+
 static void enforce_deadline(struct process *process) {
+  if (clocks_stopped_at_ms >= 0) return;
   if (now_ms() < process->deadline_ms) return loop_wake_at(process->deadline_ms);
   process->deadline_ms = INT64_MAX;
   process->exit_flags |= EXIT_TIMED_OUT;

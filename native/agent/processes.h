@@ -52,5 +52,7 @@ struct process *process_find(pid_t pid);
 void process_follow(struct process *process, struct follower *follower);
 void process_unfollow(struct process *process, struct follower *follower);
 
+void processes_stop_clocks(void);
+void processes_start_clocks(void);
 void processes_reaped(pid_t pid, int wait_status);
 void processes_advance(void);

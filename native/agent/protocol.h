@@ -32,6 +32,9 @@ enum operation {
   OP_ACCEPT,
   OP_DIAL,
   OP_LOOKUPS,
+  OP_STOP_CLOCKS,
+  // Only within a spawn, in place of the launch's OP_SPAWN.
+  OP_SUPERVISE,
 
   OP_STAT = 32,
   OP_LIST_FOLDER,

@@ -79,7 +79,8 @@ void open_spawn(struct stream *stream, struct reader request) {
   uint8_t flags = take_u8(&request);
   uint64_t timeout_ms = take_u64(&request);
   struct reader description = take_bytes(&request), launch = take_bytes(&request);
-  if (request.failed || launch.left == 0 || launch.at[0] != OP_SPAWN) return stream_end(stream, EPROTO);
+  bool is_launch = launch.left > 0 && (launch.at[0] == OP_SPAWN || launch.at[0] == OP_SUPERVISE);
+  if (request.failed || !is_launch) return stream_end(stream, EPROTO);
 
   struct process *process = process_add();
   if (!process) return stream_end(stream, FAILED_TOO_MANY_PROCESSES);

@@ -48,6 +48,7 @@ static void volunteer_for_oom_kill(void) {
 void worker_main(void) {
   static void (*const handlers[])(const struct user *, struct reader *) = {
       [OP_SPAWN] = serve_spawn,
+      [OP_SUPERVISE] = serve_supervise,
       [OP_STAT] = serve_stat,
       [OP_LIST_FOLDER] = serve_list_folder,
       [OP_MAKE_FOLDER] = serve_make_folder,

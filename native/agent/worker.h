@@ -1,6 +1,7 @@
 // The inside of a worker. It serves one request and exits, so it frees nothing that does not pile up.
 #pragma once
 
+#include <sys/ioctl.h>
 #include <sys/types.h>
 
 #include "bytes.h"
@@ -44,8 +45,22 @@ bool put_entry(struct buffer *to, const char *path);
 // folders.c
 void make_parents(char *path, const struct user *owner);
 
+// launch.c
+struct launch {
+  uint8_t flags;
+  struct winsize size;
+  char *folder, **arguments;
+};
+
+// Also sets this process's environment.
+struct launch take_launch(const struct user *user, struct reader *request);
+void connect_pipes(bool with_stdin);
+// Returns only if it fails.
+void execute(const struct launch *launch);
+
 // The operations. None returns.
 void serve_spawn(const struct user *user, struct reader *request);
+void serve_supervise(const struct user *user, struct reader *request);
 void serve_stat(const struct user *user, struct reader *request);
 void serve_list_folder(const struct user *user, struct reader *request);
 void serve_make_folder(const struct user *user, struct reader *request);

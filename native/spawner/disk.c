@@ -1,18 +1,26 @@
 // Steps that give a sandbox its size-limited disk.
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <linux/loop.h>
+#include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "steps.h"
 
-enum { MAX_LOOP_ATTEMPTS = 1000, BLOCK_BYTES = 4096 };
+enum { MAX_LOOP_ATTEMPTS = 1000, BLOCK_BYTES = 4096, ID_AND_NAME_BYTES = 32 };
 
 void step_copy_sparse(char **args) {
   int source = must(open(args[0], O_RDONLY | O_CLOEXEC), "open");
@@ -38,7 +46,9 @@ static int open_loop_device(int index, const char *node) {
   fclose(numbers);
   unlink(node);
   must(mknod(node, S_IFBLK | 0600, makedev(major, minor)), "make a node for the loop device");
-  return must(open(node, O_RDWR | O_CLOEXEC), "open the loop device");
+  int device = open(node, O_RDWR | O_CLOEXEC);
+  // One that is detaching itself cannot be opened.
+  return device < 0 && errno == ENXIO ? -1 : must(device, "open the loop device");
 }
 
 static int attach_loop_device(int image, const char *node) {
@@ -55,20 +65,83 @@ static int attach_loop_device(int image, const char *node) {
       close(control);
       return device;
     }
-    if (errno != EBUSY) break;
+    if (device >= 0 && errno != EBUSY) break;
     close(device);
     usleep(200);
   }
   fail("attach a loop device");
 }
 
-void step_mount_image(char **args) {
+// The kernel shows the path from the root of its file system, once the namespace that opened it has gone.
+static bool may_be_backed_by(int index, const char *image_path) {
+  char path[64], backing[PATH_MAX + 1] = {0};
+  snprintf(path, sizeof path, "/sys/block/loop%d/loop/backing_file", index);
+  int fd = open(path, O_RDONLY | O_CLOEXEC);
+  if (fd < 0) return false;
+  ssize_t size = read(fd, backing, PATH_MAX);
+  close(fd);
+  if (size < 2) return false;
+  size_t length = strlen(image_path), compared = size - 1;
+  if (compared > ID_AND_NAME_BYTES) compared = ID_AND_NAME_BYTES;
+  return length >= compared && memcmp(backing + size - 1 - compared, image_path + length - compared, compared) == 0;
+}
+
+// Returns -1 if the image is on no loop device.
+static int find_loop_device(int image, const char *image_path, const char *node) {
+  struct stat status;
+  must(fstat(image, &status), "inspect");
+  DIR *devices = opendir("/sys/block");
+  if (!devices) fail("list the loop devices");
+  int device = -1;
+  for (struct dirent *entry; device < 0 && (entry = readdir(devices));) {
+    int index;
+    if (sscanf(entry->d_name, "loop%d", &index) != 1 || !may_be_backed_by(index, image_path)) continue;
+    struct loop_info64 info;
+    device = open_loop_device(index, node);
+    if (ioctl(device, LOOP_GET_STATUS64, &info) == 0 && info.lo_inode == status.st_ino && info.lo_device == status.st_dev) break;
+    close(device);
+    device = -1;
+  }
+  closedir(devices);
+  return device;
+}
+
+// Returns at once for an image that was unmounted cleanly.
+static void repair(const char *e2fsck, const char *image_path) {
+  enum { ERRORS_LEFT = 4 };
+  pid_t child = must(fork(), "fork");
+  if (child == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    for (int fd = STDOUT_FILENO, null = open("/dev/null", O_WRONLY); fd <= STDERR_FILENO; fd++) dup2(null, fd);
+    execl(e2fsck, e2fsck, "-y", image_path, NULL);
+    _exit(ERRORS_LEFT);
+  }
+  int status;
+  must(waitpid(child, &status, 0), "wait");
+  errno = EUCLEAN;
+  if (!WIFEXITED(status) || WEXITSTATUS(status) >= ERRORS_LEFT) fail("repair");
+}
+
+static void mount_image(char **args, bool is_used) {
   char node[256];
   snprintf(node, sizeof node, "%s.device", args[1]);
   int image = must(open(args[0], O_RDWR | O_CLOEXEC), "open");
-  int device = attach_loop_device(image, node);
+  // On two devices at once, an image would be two file systems that overwrite each other.
+  if (is_used) must(flock(image, LOCK_EX), "lock");
+  int device = is_used ? find_loop_device(image, args[0], node) : -1;
+  if (device < 0 && is_used && args[3]) repair(args[3], args[0]);
+  if (device < 0) device = attach_loop_device(image, node);
   must(mount(node, args[1], "ext4", MS_NODEV | MS_NOATIME, args[2]), "mount");
-  // The mount now holds the device, which detaches itself when the mount goes.
+  // The mount now holds the device, which detaches itself when the mount goes. The device would keep the lock.
+  flock(image, LOCK_UN);
   close(device);
   close(image);
+}
+
+void step_mount_image(char **args) {
+  mount_image(args, false);
+}
+
+void step_mount_used_image(char **args) {
+  mount_image(args, true);
 }

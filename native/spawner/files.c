@@ -22,6 +22,23 @@ void step_mkdir(char **args) {
   must(mkdir(args[0], number(args[1])), "create");
 }
 
+void step_ensure_folder(char **args) {
+  if (mkdir(args[0], number(args[1])) < 0 && errno != EEXIST) fail("create");
+  close(must(open(args[0], O_PATH | O_DIRECTORY | O_NOFOLLOW), "check"));
+}
+
+void step_sync(char **args) {
+  int fd = must(open(args[0], O_RDONLY | O_CLOEXEC), "open");
+  must(fsync(fd), "write to disk");
+  close(fd);
+}
+
+void step_sync_file_system(char **args) {
+  int fd = must(open(args[0], O_RDONLY | O_CLOEXEC), "open");
+  must(syncfs(fd), "write to disk");
+  close(fd);
+}
+
 void step_write(char **args) {
   write_text(args[0], 0, args[1]);
 }

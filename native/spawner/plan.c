@@ -1,15 +1,17 @@
 // Reads a plan and runs its steps in order.
 #include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "steps.h"
 
-enum { MAX_ARGUMENTS = 64 };
+enum { MAX_ARGUMENTS = 128 };
 
 static const char *current_step = "plan";
 static const char *current_subject = "";
@@ -35,7 +37,7 @@ static void step_exec(char **args) {
 
 static void step_run(char **args) {
   pid_t child = must(fork(), "fork");
-  if (child == 0) step_exec(args);
+  if (child == 0 && must(prctl(PR_SET_PDEATHSIG, SIGKILL), "tie the program to the plan") == 0) step_exec(args);
   int status;
   must(waitpid(child, &status, 0), "wait");
   if (status != 0) _exit(1);
@@ -58,18 +60,25 @@ static const struct step {
   void (*run)(char **args);
 } STEPS[] = {
     {"mkdir", 2, step_mkdir},
+    {"ensure-folder", 2, step_ensure_folder},
+    {"sync", 1, step_sync},
+    {"sync-file-system", 1, step_sync_file_system},
     {"write", 2, step_write},
     {"create", 2, step_create},
     {"open", 3, step_open},
     {"listen", 3, step_listen},
     {"copy-sparse", 2, step_copy_sparse},
     {"mount-image", 3, step_mount_image},
+    {"mount-used-image", 3, step_mount_used_image},
     {"private-mounts", 0, step_private_mounts},
     {"mount-tmpfs", 2, step_mount_tmpfs},
     {"mount-overlay", 3, step_mount_overlay},
     {"bind-file", 2, step_bind_file},
     {"bind-idmapped", 3, step_bind_idmapped},
     {"make-read-only", 1, step_make_read_only},
+    {"cover-inside", 3, step_cover_inside},
+    {"confine", 1, step_confine},
+    {"move-inside", 4, step_move_inside},
     {"namespaces", 4, step_namespaces},
     {"capture", 2, step_capture},
     {"remove-cgroup", 1, step_remove_cgroup},

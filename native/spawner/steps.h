@@ -19,7 +19,14 @@ void write_text(const char *path, int flags, const char *text);
 // Forgoes the kernel's habit of dropping capabilities when the uid changes.
 void keep_capabilities(int keep);
 
+// Makes files under this id, since the host's root has none on an idmapped mount. 0 goes back.
+void act_as(unsigned id);
+void move_mount_onto(const char *source, int folder);
+
 void step_mkdir(char **args);
+void step_ensure_folder(char **args);
+void step_sync(char **args);
+void step_sync_file_system(char **args);
 void step_write(char **args);
 void step_create(char **args);
 void step_open(char **args);
@@ -27,13 +34,17 @@ void step_listen(char **args);
 
 void step_copy_sparse(char **args);
 void step_mount_image(char **args);
+void step_mount_used_image(char **args);
 
 void step_private_mounts(char **args);
 void step_mount_tmpfs(char **args);
 void step_mount_overlay(char **args);
 void step_bind_file(char **args);
+void step_cover_inside(char **args);
 void step_bind_idmapped(char **args);
 void step_make_read_only(char **args);
+void step_confine(char **args);
+void step_move_inside(char **args);
 
 void step_namespaces(char **args);
 void step_capture(char **args);

@@ -4,7 +4,7 @@ import type { z } from "zod";
 import { type ErrorCode, GloveboxError } from "../errors.ts";
 import { ChannelClosedError } from "../guest/channel.ts";
 import { ProtocolError } from "../guest/protocol.ts";
-import { notFound } from "../sandboxes/sandboxes.ts";
+import { notFound } from "../sandboxes/sandbox.ts";
 
 export const ERROR_FORMS = {
   invalid_argument: { status: 400, connect: "invalid_argument" },
@@ -12,6 +12,7 @@ export const ERROR_FORMS = {
   permission_denied: { status: 403, connect: "permission_denied" },
   not_found: { status: 404, connect: "not_found" },
   sandbox_not_found: { status: 404, connect: "unavailable" },
+  sandbox_paused: { status: 409, connect: "unavailable" },
   already_exists: { status: 409, connect: "already_exists" },
   in_use: { status: 409, connect: "failed_precondition" },
   idempotency_request_mismatch: { status: 409, connect: "aborted" },
@@ -19,10 +20,12 @@ export const ERROR_FORMS = {
   limit_reached: { status: 429, connect: "resource_exhausted" },
   internal: { status: 500, connect: "internal" },
   misconfigured: { status: 500, connect: "internal" },
+  corrupt: { status: 500, connect: "data_loss" },
   unsupported: { status: 501, connect: "unimplemented" },
   port_closed: { status: 502, connect: "unavailable" },
   sandbox_capacity_unavailable: { status: 503, connect: "unavailable" },
   lane_unavailable: { status: 503, connect: "unavailable" },
+  blob_store_unavailable: { status: 503, connect: "unavailable" },
   deadline_exceeded: { status: 504, connect: "deadline_exceeded" },
   disk_full: { status: 507, connect: "resource_exhausted" },
 } as const satisfies Record<ErrorCode, { status: number; connect: string }>;
@@ -43,12 +46,12 @@ export function toPublicError(error: unknown, log: Logger): GloveboxError {
 export function errorBody(
   { code, message, details }: GloveboxError,
   status: number = ERROR_FORMS[code].status,
-): object {
+): { code: number; message: string; error_code: ErrorCode } {
   return { code: status, message, error_code: code, ...details };
 }
 
 export function retryHeaders({ code }: GloveboxError): Record<string, string> {
-  if (code === "lane_unavailable") return { "should-retry": "false" };
+  if (code === "lane_unavailable" || code === "blob_store_unavailable") return { "should-retry": "false" };
   return code === "sandbox_capacity_unavailable" || code === "limit_reached" ? { "retry-after": "1" } : {};
 }
 

@@ -11,6 +11,8 @@ import { isPort, MAX_PORT } from "./previews/site.ts";
 import { createRestApp } from "./rest/app.ts";
 import type { Services } from "./services.ts";
 
+const SANDBOX_ID = /^s[0-9a-f]{24}$/;
+
 /** A sandbox's port, as the request spelt it. */
 interface Named {
   id: string;
@@ -44,13 +46,17 @@ function namedByHost(request: IncomingMessage, domainName: string): Named | unde
   const [, port, id, parent] =
     /^(\d+)-([a-z0-9]+)\.([^:]*)/.exec(header(request, "host")?.toLowerCase() ?? "") ?? [];
   if (port === undefined || id === undefined) return undefined;
-  return /^s[0-9a-f]{24}$/.test(id) || parent === domainName ? { id, port } : undefined;
+  return SANDBOX_ID.test(id) || parent === domainName ? { id, port } : undefined;
 }
 
 function namedByHeaders(request: IncomingMessage): Named | undefined {
   const id = header(request, "e2b-sandbox-id");
-  if (id !== undefined) return { id, port: header(request, "e2b-sandbox-port") ?? String(ENVD_PORT) };
   const tokenHolder = sandboxIdIn(header(request, "x-access-token"));
+  if (id !== undefined) {
+    // An SDK that connected by a sandbox's name goes on using the name.
+    const named = SANDBOX_ID.test(id) ? id : (tokenHolder ?? id);
+    return { id: named, port: header(request, "e2b-sandbox-port") ?? String(ENVD_PORT) };
+  }
   return tokenHolder && !header(request, "x-api-key")
     ? { id: tokenHolder, port: String(ENVD_PORT) }
     : undefined;

@@ -2,15 +2,21 @@
 import type { Logger } from "pino";
 import type { Host } from "../host/host.ts";
 import type { Templates } from "../images/image.ts";
+import type { Layers } from "../layers/layers.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Sandboxes } from "../sandboxes/sandboxes.ts";
+import type { Snapshots } from "../sandboxes/snapshots.ts";
 import type { Policies } from "../teams/policies.ts";
 import type { Secrets } from "../teams/secrets.ts";
 import type { Teams } from "../teams/teams.ts";
+import type { Volumes } from "../volumes/volumes.ts";
 import type { Site } from "./previews/site.ts";
 
 export interface Services extends Site {
   sandboxes: Sandboxes;
+  snapshots: Snapshots;
+  layers: Layers;
+  volumes: Volumes;
   teams: Teams;
   policies: Policies;
   secrets: Secrets;

@@ -45,14 +45,14 @@ export class GuestFiles {
     };
   }
 
-  async addTo(image: Image): Promise<Image> {
+  async addTo({ changeFolders = [], ...image }: Image): Promise<Image> {
     let layer = this.#layers.get(image.id);
     if (!layer) {
       layer = this.#makeLayer(image);
       this.#layers.set(image.id, layer);
       layer.catch(() => this.#layers.delete(image.id));
     }
-    return { ...image, layerFolders: [...image.layerFolders, await layer] };
+    return { ...image, layerFolders: [...image.layerFolders, await layer, ...changeFolders] };
   }
 
   async #contents(image: Image): Promise<Record<string, string>> {

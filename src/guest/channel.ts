@@ -19,6 +19,9 @@ export class Channel {
   /** Resolves to whether the agent answered before the channel closed. Requests need not wait for it. */
   readonly greeted: Promise<boolean>;
 
+  /** Grows whenever output, a file or a connection carries anything, either way. */
+  dataFrameCount = 0;
+
   readonly #socket: Duplex;
   readonly #nonce = randomBytes(16);
   /** A stream stays here until the agent ends it, even if we have closed it. */
@@ -96,6 +99,7 @@ export class Channel {
 
   #send(stream: number, type: number, payload: Buffer, onSent?: () => void): void {
     if (!this.isOpen) return onSent?.();
+    if (type === FrameType.data) this.dataFrameCount++;
     // Frames that are sent together go in one system call, and wake the agent once.
     if (!this.#socket.writableCorked) {
       this.#socket.cork();
@@ -109,6 +113,7 @@ export class Channel {
     if (this.#settleGreeting) return this.#receiveGreeting(type, new FieldReader(payload));
     const stream = this.#streams.get(id);
     if (!stream) throw new ProtocolError(`a frame came for stream ${id}, which is not open`);
+    if (type === FrameType.data) this.dataFrameCount++;
     stream.receive(type, payload);
     if (type === FrameType.end) this.#streams.delete(id);
   }

@@ -7,6 +7,7 @@ import { FieldWriter } from "./fields.ts";
 import { follow, type Following } from "./following.ts";
 import { cleanPath } from "./paths.ts";
 import { CHUNK_BYTES, Failure, MAX_COMMANDS, Operation, SpawnFlag } from "./protocol.ts";
+import type { Stream } from "./stream.ts";
 
 export interface TerminalSize {
   cols: number;
@@ -55,36 +56,17 @@ export class Commands {
   }
 
   async start(command: Command, { wholeCharacters, signal }: FollowOptions): Promise<Following> {
-    const { argv, user, cwd, terminal, timeout } = command;
-    const flags =
-      (command.stdin ? SpawnFlag.stdin : 0) |
-      (terminal ? SpawnFlag.pty : 0) |
-      (timeout?.sparesChildren ? SpawnFlag.timeoutSparesChildren : 0);
-    const launch = new FieldWriter()
-      .u8(Operation.spawn)
-      .string(user)
-      .u8(flags)
-      .u32(terminal?.cols ?? 0)
-      .u32(terminal?.rows ?? 0)
-      .string(cleanPath(cwd))
-      .strings(argv)
-      .strings(Object.entries(command.env).map(([name, value]) => `${name}=${value}`));
-    const request = new FieldWriter()
-      .u8(Operation.spawn)
-      .u8(flags)
-      .u64(timeout?.ms ?? 0)
-      .string(command.description)
-      .bytes(launch.finish());
-    const explain = explainFailure(`start "${argv[0]}"`, user, {
-      [errno.ENOENT]: ["invalid_argument", "there is no such program. Check the name and the PATH"],
-      [Failure.workingFolder]: [
-        "invalid_argument",
-        `the cwd "${cwd}" does not exist, or ${user} may not enter it`,
-      ],
-    });
-    const following = await follow(this.#channel.open(request, { explain, signal }), wholeCharacters);
+    const launch = new FieldWriter().u8(Operation.spawn).string(command.user);
+    const following = await follow(this.#spawn(command, launch, signal), wholeCharacters);
     this.#rewinds.delete(following.pid);
     return following;
+  }
+
+  /** Runs the command again whenever it fails, with its output in the file `logPath`. Resolves to the supervisor's pid. */
+  async supervise(command: Command, logPath: string, signal?: AbortSignal): Promise<number> {
+    const launch = new FieldWriter().u8(Operation.supervise).string(command.user).string(logPath);
+    const stream = this.#spawn(command, launch, signal);
+    return (await follow(stream, false).finally(stream.close)).pid;
   }
 
   /** Follows from the offset `from`, or else from the first byte that no client has had. */
@@ -160,6 +142,39 @@ export class Commands {
   resize(pid: number, { cols, rows }: TerminalSize, signal?: AbortSignal): Promise<void> {
     const request = new FieldWriter().u8(Operation.resize).u32(pid).u32(cols).u32(rows);
     return this.#call(request, `resize the terminal of process ${pid}`, signal);
+  }
+
+  #spawn(command: Command, launch: FieldWriter, signal: AbortSignal | undefined): Stream {
+    const { argv, user, cwd, terminal, timeout } = command;
+    const flags =
+      (command.stdin ? SpawnFlag.stdin : 0) |
+      (terminal ? SpawnFlag.pty : 0) |
+      (timeout?.sparesChildren ? SpawnFlag.timeoutSparesChildren : 0);
+    launch
+      .u8(flags)
+      .u32(terminal?.cols ?? 0)
+      .u32(terminal?.rows ?? 0)
+      .string(cleanPath(cwd))
+      .strings(argv)
+      .strings(Object.entries(command.env).map(([name, value]) => `${name}=${value}`));
+    const request = new FieldWriter()
+      .u8(Operation.spawn)
+      .u8(flags)
+      .u64(timeout?.ms ?? 0)
+      .string(command.description)
+      .bytes(launch.finish());
+    const explain = explainFailure(`start "${argv[0]}"`, user, {
+      [errno.ENOENT]: ["invalid_argument", "there is no such program. Check the name and the PATH"],
+      [errno.EPROTO]: [
+        "unsupported",
+        "an older Glovebox started this sandbox. Pause it without memory, and resume it",
+      ],
+      [Failure.workingFolder]: [
+        "invalid_argument",
+        `the cwd "${cwd}" does not exist, or ${user} may not enter it`,
+      ],
+    });
+    return this.#channel.open(request, { explain, signal });
   }
 
   async #call(request: FieldWriter, action: string, signal?: AbortSignal): Promise<void> {

@@ -1,8 +1,9 @@
 /** Everything that the host can ask of a sandbox's agent, whatever the lane. */
 import type { Duplex } from "node:stream";
+import { hasCode } from "../errors.ts";
 import { Channel } from "./channel.ts";
 import { Commands } from "./commands.ts";
-import { explainFailure } from "./failures.ts";
+import { errno, explainFailure } from "./failures.ts";
 import { FieldWriter } from "./fields.ts";
 import { Files } from "./files.ts";
 import { Network } from "./network.ts";
@@ -31,11 +32,29 @@ export class Guest {
     return this.#channel.isOpen;
   }
 
+  get dataFrameCount(): number {
+    return this.#channel.dataFrameCount;
+  }
+
+  /** Until the next `setLifetime`, neither the sandbox's time runs out nor, unless the agent is old, a command's. */
+  async stopClocks(signal: AbortSignal): Promise<void> {
+    await this.setLifetime(Number.MAX_SAFE_INTEGER, signal);
+    const explain = explainFailure("stop the clocks", undefined, {
+      [errno.ENOSYS]: ["unsupported", "too old"],
+    });
+    await this.#channel
+      .open(new FieldWriter().u8(Operation.stopClocks), { explain, signal, isUrgent: true })
+      .result(() => undefined)
+      .catch((error: unknown) => {
+        if (!hasCode(error, "unsupported")) throw error;
+      });
+  }
+
   /** Tells the agent when to stop of its own accord, should the server be gone by then. */
-  async setLifetime(ms: number): Promise<void> {
+  async setLifetime(ms: number, signal?: AbortSignal): Promise<void> {
     const request = new FieldWriter().u8(Operation.setLifetime).u64(Math.max(0, Math.ceil(ms)));
     await this.#channel
-      .open(request, { explain: explainFailure("set the lifetime"), isUrgent: true })
+      .open(request, { explain: explainFailure("set the lifetime"), signal, isUrgent: true })
       .result(() => undefined);
   }
 

@@ -30,6 +30,8 @@ export const Operation = {
   accept: 10,
   dial: 11,
   lookups: 12,
+  stopClocks: 13,
+  supervise: 14,
   stat: 32,
   listFolder: 33,
   makeFolder: 34,

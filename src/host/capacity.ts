@@ -9,7 +9,7 @@ const MAX_SANDBOXES = 4096;
 const MIN_AVAILABLE_MEMORY_MIB = 128;
 /** How long one reading of it is trusted. */
 const MEMORY_READING_MS = 500;
-const MIN_FREE_DISK_MIB = 2048;
+export const MIN_FREE_DISK_MIB = 2048;
 
 /** The host's memory, less a share for the server and the system. */
 export function memoryForSandboxesMiB(): number {

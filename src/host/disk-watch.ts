@@ -11,7 +11,11 @@ const DANGER_FREE_MIB = 1536;
 const MAX_GROWTH_BYTES = 64 * MIB;
 
 /** Returns a function that stops the watch. */
-export function watchDisk(folder: string, machines: () => Machine[], end: (id: string) => void): () => void {
+export function watchDisk(
+  folder: string,
+  machines: () => Pick<Machine, "id" | "hostDiskBytes">[],
+  end: (id: string) => void,
+): () => void {
   const baselines = new Map<string, number>();
   let isChecking = false;
 

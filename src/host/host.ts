@@ -2,17 +2,38 @@
 import type { Account, Charter } from "../gate/charter.ts";
 import type { Guest } from "../guest/guest.ts";
 import type { Image } from "../images/image.ts";
-import type { Compute, LaneDescriptor, MemoryUse, Resources } from "../lanes/lane.ts";
+import type {
+  Blueprint,
+  Compute,
+  FileChange,
+  LaneDescriptor,
+  LayerSize,
+  MemoryUse,
+  Mount,
+  Resources,
+} from "../lanes/lane.ts";
+import type { WorkingCopies } from "./working-copies.ts";
 
-export interface Placement {
+export interface Placement extends Blueprint {
   lane: string;
-  image: Image;
-  resources: Resources;
+}
+
+/** A frozen sandbox holds its processes and memory. A stored one holds only its disk. */
+export type Condition = "running" | "frozen" | "stored";
+
+/** Two counters that only work moves. */
+export interface Activity {
+  cpuMs: number;
+  traffic: number;
 }
 
 export interface Resident {
   id: string;
   resources: Resources;
+  condition: Condition;
+  /** The number of its disk. */
+  disk: number;
+  mounts: Mount[];
 }
 
 /** Why a sandbox ended without being asked to. */
@@ -42,7 +63,9 @@ export interface PoolReport {
   misses: number;
 }
 
+/** Apart from `destroy`, calls that change one sandbox must not overlap. */
 export interface Host {
+  readonly layers: WorkingCopies;
   /** The default lane comes first. */
   lanes(): LaneDescriptor[];
   capacity(): CapacityReport;
@@ -51,22 +74,45 @@ export interface Host {
   environment(): Record<string, string>;
 
   /**
-   * Call once, first. Reconnects to these sandboxes and resolves to the ids of those that still run.
+   * Call once, first. Puts these sandboxes in their conditions, and resolves to the conditions that they have:
+   * one whose processes are gone is stored, and one whose disk is gone too is left out.
    * Whatever else an earlier server left is removed in the background.
    */
-  adopt(residents: Resident[], onLost: (id: string, loss: Loss) => void): Promise<Set<string>>;
+  adopt(residents: Resident[], onLost: (id: string, loss: Loss) => void): Promise<Map<string, Condition>>;
   /** Resolves to the new sandbox's id. Fails with `sandbox_capacity_unavailable` or `lane_unavailable`. */
   start(placement: Placement, signal?: AbortSignal): Promise<string>;
   guest(id: string): Guest;
   /** Fails if the charter's proxy or DNS servers cannot be used from this host. */
   checkCharter(charter: Charter): Promise<void>;
-  /** Until this is called, once, the sandbox has no network. */
+  /** Until this is called, once after each start and resume, the sandbox has no network. */
   openGate(id: string, charter: Charter, account: Account): void;
   /** Cuts the connections that are no longer allowed. */
   setCharter(id: string, charter: Charter): void;
   resize(id: string, compute: Compute): Promise<void>;
   /** The last hour, oldest first, ending with a sample that is taken now. */
   samples(id: string): Promise<Sample[]>;
+  activity(id: string): Activity;
+
+  /**
+   * Cuts its connections, and makes its files and volumes safe from a power cut. If that cannot be done it runs
+   * on, with its clocks stopped until the next lifetime, unless the caller insists.
+   */
+  freeze(id: string, options: { insists: boolean }): Promise<void>;
+  /** Resolves to false, and leaves it stored, if its processes have died meanwhile. */
+  thaw(id: string): Promise<boolean>;
+  /** Leaves it stored, whatever it was. */
+  stop(id: string): Promise<void>;
+  /** Boots a stored sandbox. Its old disk stays the one in use until `keepDisk` names a new one. */
+  restart(id: string, placement: Placement, newDisk?: number): Promise<void>;
+  keepDisk(id: string, disk: number): Promise<void>;
+  /**
+   * Copies what it has written since an earlier capture, or else ever, into a new layer, whose id also names this
+   * capture. Resolves to nothing if the earlier one is no longer known.
+   */
+  capture(id: string, layerId: string, since: string | undefined): Promise<LayerSize | undefined>;
+  /** How its files, which rest on the image `own`, differ from `other`. */
+  compare(id: string, own: Image, other: Image, maxChanges: number): Promise<FileChange[]>;
+
   /** Resolves once its processes have been killed. Its files go in the background. */
   destroy(id: string): Promise<void>;
   /** Empties the pool and finishes all clean-up. Sandboxes keep running. */

@@ -4,7 +4,7 @@ import { Guest } from "../guest/guest.ts";
 import type { ProtocolError } from "../guest/protocol.ts";
 import { newId } from "../ids.ts";
 import type { Image } from "../images/image.ts";
-import type { Lane, Machine, Resources } from "../lanes/lane.ts";
+import type { Blueprint, Lane, Machine, Resources } from "../lanes/lane.ts";
 
 const ANSWER_TIMEOUT_MS = 60_000;
 
@@ -27,25 +27,25 @@ export async function connectTo(
 }
 
 /** Resolves once the agent has answered. Leaves nothing behind if it fails. */
-export async function boot(
-  lane: Lane,
-  image: Image,
-  resources: Resources,
-  onLost: LossHandler,
-): Promise<Instance> {
-  const machine = await lane.boot(newId("s"), image, resources);
+export async function boot(lane: Lane, blueprint: Blueprint, onLost: LossHandler): Promise<Instance> {
+  const machine = await lane.boot(newId("s"), blueprint);
   try {
-    const instance = await connectTo(machine, resources, onLost);
-    if (!instance) throw new Error("the agent exited");
-    const timer = setTimeout(() => instance.guest.disconnect(), ANSWER_TIMEOUT_MS);
-    const answered = await instance.guest.greeted;
-    clearTimeout(timer);
-    if (!answered) throw new Error("the agent did not answer");
-    return instance;
+    return await greet(machine, blueprint.resources, onLost);
   } catch (error) {
     await machine.destroy();
     throw error;
   }
+}
+
+/** Connects, and waits for the agent to answer. */
+export async function greet(machine: Machine, resources: Resources, onLost: LossHandler): Promise<Instance> {
+  const instance = await connectTo(machine, resources, onLost);
+  if (!instance) throw new Error("the agent exited");
+  const timer = setTimeout(() => instance.guest.disconnect(), ANSWER_TIMEOUT_MS);
+  const answered = await instance.guest.greeted;
+  clearTimeout(timer);
+  if (!answered) throw new Error("the agent did not answer");
+  return instance;
 }
 
 /** Runs a program as the image's user, to its end. Its output is discarded. */

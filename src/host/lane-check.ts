@@ -31,7 +31,7 @@ export async function checkLane(lane: Lane, image: Image | undefined): Promise<L
 }
 
 async function runTrue(lane: Lane, image: Image): Promise<void> {
-  const instance = await boot(lane, image, lane.descriptor.limits.default, () => undefined);
+  const instance = await boot(lane, { image, resources: lane.descriptor.limits.default }, () => undefined);
   try {
     const exit = await runToExit(instance, image, ["true"]);
     if (exit?.code !== 0) throw new Error(`"true" ended with ${JSON.stringify(exit)}`);

@@ -5,18 +5,28 @@ import type { Logger } from "pino";
 import { GloveboxError, messageOf } from "../errors.ts";
 import type { Account, Charter } from "../gate/charter.ts";
 import type { Gate } from "../gate/gate.ts";
-import type { SandboxGate } from "../gate/sandbox-gate.ts";
 import { ChannelClosedError } from "../guest/channel.ts";
 import type { Guest } from "../guest/guest.ts";
 import type { ProtocolError } from "../guest/protocol.ts";
 import type { Image } from "../images/image.ts";
-import type { Compute, Lane, LaneDescriptor, Machine } from "../lanes/lane.ts";
+import type { Compute, FileChange, Lane, LaneDescriptor, LayerSize, Machine } from "../lanes/lane.ts";
 import type { Capacity } from "./capacity.ts";
 import { watchDisk } from "./disk-watch.ts";
-import type { CapacityReport, Host, Loss, Placement, PoolReport, Resident, Sample } from "./host.ts";
-import { boot, connectTo, type Instance, runToExit } from "./instance.ts";
-import { Meter } from "./meter.ts";
+import type {
+  Activity,
+  CapacityReport,
+  Condition,
+  Host,
+  Loss,
+  Placement,
+  PoolReport,
+  Resident,
+  Sample,
+} from "./host.ts";
+import { boot, type Instance, runToExit } from "./instance.ts";
 import { Pool } from "./pool.ts";
+import { Residence, type Surroundings } from "./residence.ts";
+import { RESERVE_BYTES, type WorkingCopies } from "./working-copies.ts";
 
 export interface LocalHostOptions {
   /** The default lane comes first. */
@@ -24,24 +34,21 @@ export interface LocalHostOptions {
   capacity: Capacity;
   gate: Gate;
   disksFolder: string;
+  layers: WorkingCopies;
   /** The pool holds this image, in the default lane, with that lane's default resources. */
   pooledImage: Image;
   poolSize: number;
   log: Logger;
 }
 
-interface Running {
-  instance: Instance;
-  meter: Meter;
-  gate?: SandboxGate;
-}
-
 const MAX_WAITING_BOOTS = 1024;
 
 export class LocalHost implements Host {
+  readonly layers: WorkingCopies;
   readonly #options: LocalHostOptions;
   readonly #pool: Pool;
-  readonly #running = new Map<string, Running>();
+  readonly #residences = new Map<string, Residence>();
+  readonly #surroundings: Surroundings;
   /** Booting waits on the disk as well as the CPU. Past this, more at once only makes each slower. */
   readonly #boots = pLimit(2 * availableParallelism());
   readonly #removals = pLimit(8);
@@ -53,6 +60,8 @@ export class LocalHost implements Host {
     const { lanes, log } = options;
     const { descriptor } = lanes[0];
     this.#options = options;
+    this.layers = options.layers;
+    this.#surroundings = { ...options, onChannelLost: this.#onChannelLost };
     this.#pool = new Pool({
       size: descriptor.available ? options.poolSize : 0,
       boot: () => this.#bootForPool(),
@@ -76,24 +85,28 @@ export class LocalHost implements Host {
     return this.#options.gate.environment;
   }
 
-  async adopt(residents: Resident[], onLost: (id: string, loss: Loss) => void): Promise<Set<string>> {
-    const { lanes, capacity, disksFolder } = this.#options;
+  async adopt(
+    residents: Resident[],
+    onLost: (id: string, loss: Loss) => void,
+  ): Promise<Map<string, Condition>> {
+    const { lanes, disksFolder } = this.#options;
     this.#reportLoss = onLost;
-    const wanted = new Map(residents.map(({ id, resources }) => [id, resources]));
-    for (const machine of (await Promise.all(lanes.map((lane) => lane.recover()))).flat()) {
-      const resources = wanted.get(machine.id);
-      const instance = resources && (await connectTo(machine, resources, this.#onChannelLost));
-      if (instance) {
-        this.#register(instance);
-        capacity.commit(instance.resources.memoryMiB, 1);
-      } else {
-        this.#remove(machine);
-      }
-    }
-    const machines = (): Machine[] => Array.from(this.#running.values(), ({ instance }) => instance.machine);
-    this.#stopDiskWatch = watchDisk(disksFolder, machines, (id) => onLost(id, "host_disk_full"));
+    const wanted = new Map(residents.map((resident) => [resident.id, resident]));
+    const found = (await Promise.all(lanes.map((lane) => lane.recover()))).flat();
+    const takeBack = async (machine: Machine): Promise<void> => {
+      const resident = wanted.get(machine.id);
+      if (!resident || !(await machine.keepDisk(resident.disk))) return this.#remove(machine);
+      const residence = new Residence(machine, resident, this.#surroundings);
+      this.#residences.set(machine.id, residence);
+      await residence.recover(resident.condition);
+    };
+    const limit = pLimit(8);
+    await Promise.all(found.map((machine) => limit(takeBack, machine)));
+    const writers = (): Residence[] =>
+      [...this.#residences.values()].filter(({ condition }) => condition === "running");
+    this.#stopDiskWatch = watchDisk(disksFolder, writers, (id) => onLost(id, "host_disk_full"));
     this.#pool.refillAfter(0);
-    return new Set(this.#running.keys());
+    return new Map(Array.from(this.#residences, ([id, { condition }]) => [id, condition]));
   }
 
   async start(placement: Placement, signal?: AbortSignal): Promise<string> {
@@ -104,7 +117,7 @@ export class LocalHost implements Host {
     capacity.commit(memoryMiB, 1);
     try {
       const instance = (await this.#claim(placement)) ?? (await this.#boot(lane, placement, signal));
-      this.#register(instance);
+      this.#residences.set(instance.machine.id, Residence.of(instance, placement, this.#surroundings));
       return instance.machine.id;
     } catch (error) {
       capacity.commit(-memoryMiB, -1);
@@ -113,7 +126,7 @@ export class LocalHost implements Host {
   }
 
   guest(id: string): Guest {
-    return this.#find(id).instance.guest;
+    return this.#find(id).link.instance.guest;
   }
 
   checkCharter(charter: Charter): Promise<void> {
@@ -121,66 +134,94 @@ export class LocalHost implements Host {
   }
 
   openGate(id: string, charter: Charter, account: Account): void {
-    const running = this.#find(id);
-    running.gate = this.#options.gate.attach(running.instance.guest.network, charter, account);
+    const { link } = this.#find(id);
+    link.gate ??= this.#options.gate.attach(link.instance.guest.network, charter, account);
   }
 
   setCharter(id: string, charter: Charter): void {
-    this.#running.get(id)?.gate?.setCharter(charter);
+    const residence = this.#residences.get(id);
+    if (residence?.condition === "running") residence.link.gate?.setCharter(charter);
   }
 
   async resize(id: string, compute: Compute): Promise<void> {
-    const { capacity } = this.#options;
-    const { instance } = this.#find(id);
-    const before = instance.resources;
-    const growthMiB = compute.memoryMiB - before.memoryMiB;
-    capacity.checkGrowth(growthMiB);
-    // Counted before the wait, so that neither a create nor this sandbox's end can find the sum wrong.
-    capacity.commit(growthMiB, 0);
-    instance.resources = { ...before, ...compute };
-    try {
-      await instance.machine.resize(compute);
-    } catch (error) {
-      // Throws if the sandbox has ended, which gave its share back.
-      this.#find(id);
-      capacity.commit(-growthMiB, 0);
-      instance.resources = before;
-      throw error;
-    }
+    await this.#find(id).resize(compute);
   }
 
-  samples(id: string): Promise<Sample[]> {
-    return this.#find(id).meter.samples();
+  async samples(id: string): Promise<Sample[]> {
+    const residence = this.#find(id);
+    return residence.condition === "running" ? residence.link.meter.samples() : [];
+  }
+
+  activity(id: string): Activity {
+    const { machine, guest } = this.#find(id).link.instance;
+    return { cpuMs: machine.cpuTimeMs(), traffic: guest.dataFrameCount };
+  }
+
+  async freeze(id: string, { insists }: { insists: boolean }): Promise<void> {
+    await this.#find(id).freeze(insists);
+  }
+
+  async thaw(id: string): Promise<boolean> {
+    return this.#find(id).thaw();
+  }
+
+  async stop(id: string): Promise<void> {
+    await this.#find(id).stop();
+  }
+
+  restart(id: string, placement: Placement, newDisk?: number): Promise<void> {
+    return this.#whenBootMayBegin(placement, (image) =>
+      this.#find(id).restart({ ...placement, image }, newDisk),
+    );
+  }
+
+  async keepDisk(id: string, disk: number): Promise<void> {
+    await this.#find(id).machine.keepDisk(disk);
+  }
+
+  async capture(id: string, layerId: string, since: string | undefined): Promise<LayerSize | undefined> {
+    const capture = {
+      id: layerId,
+      since,
+      folder: this.layers.folderOf(layerId),
+      reserveBytes: RESERVE_BYTES,
+    };
+    return this.#find(id).whileStill((machine) => machine.capture(capture));
+  }
+
+  async compare(id: string, own: Image, other: Image, maxChanges: number): Promise<FileChange[]> {
+    const { gate } = this.#options;
+    const [now, then] = [await gate.furnish(own), await gate.furnish(other)];
+    return this.#find(id).whileStill((machine) =>
+      machine.compare(now.layerFolders, then.layerFolders, maxChanges),
+    );
   }
 
   async destroy(id: string): Promise<void> {
-    const entry = this.#running.get(id);
-    if (!entry) return;
-    this.#running.delete(id);
-    entry.meter.stop();
-    entry.gate?.close();
-    this.#options.capacity.commit(-entry.instance.resources.memoryMiB, -1);
-    await this.#discard(entry.instance);
+    const residence = this.#residences.get(id);
+    if (!residence) return;
+    this.#residences.delete(id);
+    const idle = residence.vacate();
+    const killed = residence.machine.kill();
+    this.#remove(residence.machine, Promise.allSettled([idle, killed]));
+    await killed;
   }
 
   async close(): Promise<void> {
     this.#stopDiskWatch();
     await Promise.all((await this.#pool.close()).map((instance) => this.#discard(instance)));
     while (this.#background.size > 0) await Promise.all(this.#background);
-    for (const { instance, meter, gate } of this.#running.values()) {
-      meter.stop();
-      gate?.close();
-      instance.guest.disconnect();
-    }
+    for (const residence of this.#residences.values()) residence.disconnect();
     await Promise.all(this.#options.lanes.map((lane) => lane.close()));
   }
 
-  async #claim({ lane, image, resources }: Placement): Promise<Instance | undefined> {
+  async #claim({ lane, image, resources, mounts, isDurable }: Placement): Promise<Instance | undefined> {
     const { name, limits } = this.#options.lanes[0].descriptor;
     const fits =
       lane === name &&
       image.id === this.#options.pooledImage.id &&
-      resources.diskMiB === limits.default.diskMiB;
+      resources.diskMiB === limits.default.diskMiB &&
+      !(image.changeFolders?.length || mounts?.length || isDurable);
     const instance = fits ? this.#pool.claim() : undefined;
     if (!instance) return undefined;
     if (resources.cpuCount !== limits.default.cpuCount || resources.memoryMiB !== limits.default.memoryMiB) {
@@ -215,22 +256,28 @@ export class LocalHost implements Host {
     return instance;
   }
 
-  #boot(lane: Lane, { image, resources }: Placement, signal?: AbortSignal): Promise<Instance> {
+  #boot(lane: Lane, placement: Placement, signal?: AbortSignal): Promise<Instance> {
+    return this.#whenBootMayBegin(placement, (image) => {
+      signal?.throwIfAborted();
+      return boot(lane, { ...placement, image }, this.#onChannelLost);
+    });
+  }
+
+  /** `start` gets the image with the gate's files. */
+  async #whenBootMayBegin<T>({ image }: Placement, start: (image: Image) => Promise<T>): Promise<T> {
     if (this.#boots.pendingCount >= MAX_WAITING_BOOTS) {
       throw new GloveboxError(
         "sandbox_capacity_unavailable",
         `The host has no room: ${MAX_WAITING_BOOTS} sandboxes are waiting to start. Try again shortly.`,
       );
     }
-    return this.#boots(async () => {
-      signal?.throwIfAborted();
-      const furnished = await this.#options.gate.furnish(image);
-      return boot(lane, furnished, resources, this.#onChannelLost).catch((cause: unknown) => {
-        if (cause instanceof GloveboxError) throw cause;
+    return this.#boots(async () =>
+      start(await this.#options.gate.furnish(image)).catch((cause: unknown) => {
+        if (cause instanceof GloveboxError || cause instanceof ChannelClosedError) throw cause;
         const message = `The sandbox did not start: ${messageOf(cause)}. Run "glovebox doctor" on the host.`;
         throw new GloveboxError("internal", message, { cause });
-      });
-    });
+      }),
+    );
   }
 
   readonly #onChannelLost = (id: string, cause?: ProtocolError): void => {
@@ -240,14 +287,10 @@ export class LocalHost implements Host {
     else this.#reportLoss(id, cause ? "protocol_error" : "crashed");
   };
 
-  #register(instance: Instance): void {
-    this.#running.set(instance.machine.id, { instance, meter: new Meter(instance) });
-  }
-
-  #find(id: string): Running {
-    const entry = this.#running.get(id);
-    if (!entry) throw new ChannelClosedError("The sandbox has ended.");
-    return entry;
+  #find(id: string): Residence {
+    const residence = this.#residences.get(id);
+    if (!residence) throw new ChannelClosedError("The sandbox has ended.");
+    return residence;
   }
 
   async #discard({ machine, guest }: Instance): Promise<void> {
@@ -257,7 +300,7 @@ export class LocalHost implements Host {
     await killed;
   }
 
-  #remove(machine: Machine, killed: Promise<void> = machine.kill()): void {
+  #remove(machine: Machine, killed: Promise<unknown> = machine.kill()): void {
     const removal = Promise.allSettled([killed])
       .then(() => this.#removals(() => machine.destroy()))
       .catch((error: unknown) =>

@@ -4,7 +4,7 @@ import { rm } from "node:fs/promises";
 import { bootstrap, type ReportProgress } from "./bootstrap.ts";
 import { withFolderLock } from "./files.ts";
 import { blobPath, copyLayer, isIntact, packLayer, unpackedPath, unpackLayer } from "./layers.ts";
-import { FORMAT_VERSION, type Manifest, readManifest, writeManifest } from "./manifest.ts";
+import { FORMAT_VERSION, type Manifest, pinManifest, readManifest, writeManifest } from "./manifest.ts";
 import type { Recipe } from "./recipe.ts";
 
 const NAME = "base";
@@ -27,7 +27,7 @@ export interface InstallOptions {
   rebuild?: boolean;
 }
 
-/** Earlier layers stay in the data folder, because running sandboxes may have them mounted. */
+/** Earlier layers stay in the data folder, because sandboxes and snapshots may rest on them. */
 export async function installBaseTemplate(
   images: string,
   recipe: Recipe,
@@ -35,6 +35,8 @@ export async function installBaseTemplate(
 ): Promise<void> {
   await withFolderLock(images, async (scratch) => {
     if (!options.rebuild && (await hasBaseTemplate(images, recipe))) return;
+    const replaced = await readManifest(images, NAME);
+    if (replaced) await pinManifest(images, replaced);
     const manifest =
       (await findReusable(images, recipe, options)) ??
       (await withFolderLock(HOST_CACHE, async (cacheScratch) => {

@@ -4,6 +4,8 @@ export interface Image {
   id: string;
   /** Unpacked layers with unshifted ids, lowest first. */
   layerFolders: string[];
+  /** A snapshot's layers, lowest first. They lie above the gate's files, so that a sandbox's edits of those last. */
+  changeFolders?: string[];
   /** The user for commands and new files when a request names none. */
   user: string;
   /** Where commands start. Absent means the user's home. */
@@ -14,5 +16,7 @@ export interface Image {
 export interface Templates {
   /** The image that the name stands for now, ready to mount. */
   find(name: string): Promise<Image | undefined>;
+  /** An image that a name once stood for. Sandboxes and snapshots rest on it for as long as they last. */
+  findById(id: string): Promise<Image | undefined>;
   names(): Promise<string[]>;
 }

@@ -1,7 +1,10 @@
 /** The stored description of a template: `templates/<name>.json` in a folder of images. */
-import { readdir, readFile, writeFile } from "node:fs/promises";
-import { basename, join } from "node:path";
+import { hash } from "node:crypto";
+import { existsSync } from "node:fs";
+import { mkdir, readdir, readFile, writeFile } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
 import { z } from "zod";
+import { writeFileAtomically } from "../atomic-file.ts";
 import { GloveboxError, hasCode } from "../errors.ts";
 import { publish } from "./files.ts";
 
@@ -33,9 +36,31 @@ const manifestSchema = z.object({
 export type Layer = z.infer<typeof layerSchema>;
 export type Manifest = z.infer<typeof manifestSchema>;
 
+export function imageIdOf({ layers, config }: Manifest): string {
+  return hash("sha256", JSON.stringify({ layers, config }));
+}
+
 export async function readManifest(images: string, name: string): Promise<Manifest | undefined> {
-  if (!TEMPLATE_NAME.test(name)) return undefined;
-  const path = join(images, "templates", `${name}.json`);
+  return TEMPLATE_NAME.test(name) ? readManifestAt(join(images, "templates", `${name}.json`)) : undefined;
+}
+
+/** Keeps a manifest under its image's id, where a rebuild of the template does not replace it. */
+export async function pinManifest(images: string, manifest: Manifest): Promise<void> {
+  const path = pinnedPath(images, imageIdOf(manifest));
+  if (existsSync(path)) return;
+  await mkdir(dirname(path), { recursive: true, mode: 0o700 });
+  writeFileAtomically(path, JSON.stringify(manifest));
+}
+
+export async function readPinnedManifest(images: string, id: string): Promise<Manifest | undefined> {
+  return /^[0-9a-f]{64}$/.test(id) ? readManifestAt(pinnedPath(images, id)) : undefined;
+}
+
+function pinnedPath(images: string, id: string): string {
+  return join(images, "manifests", `${id}.json`);
+}
+
+async function readManifestAt(path: string): Promise<Manifest | undefined> {
   let version: number | undefined;
   try {
     const stored: unknown = JSON.parse(await readFile(path, "utf8"));

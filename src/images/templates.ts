@@ -1,43 +1,56 @@
 /** The templates of a data folder, as images that are ready to mount. */
-import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { realpath } from "node:fs/promises";
 import type { Home } from "../home.ts";
 import { withFolderLock } from "./files.ts";
 import type { Image, Templates } from "./image.ts";
 import { unpackedPath, unpackLayer } from "./layers.ts";
-import { listManifests, readManifest } from "./manifest.ts";
+import {
+  imageIdOf,
+  listManifests,
+  type Manifest,
+  pinManifest,
+  readManifest,
+  readPinnedManifest,
+} from "./manifest.ts";
 
-export function openTemplates(home: Home): Templates {
-  // Only images are remembered, so a wrong name costs no memory and a later set-up is noticed.
-  const images = new Map<string, Promise<Image | undefined>>();
+type Finder = (key: string) => Promise<Image | undefined>;
+
+export function openTemplates({ images }: Home): Templates {
   return {
-    find(name) {
-      let image = images.get(name);
-      if (!image) {
-        image = loadImage(home.images, name);
-        images.set(name, image);
-        image.then(
-          (found) => found ?? images.delete(name),
-          () => images.delete(name),
-        );
-      }
-      return image;
-    },
-    names: () => listManifests(home.images),
+    find: remembering(async (name) => loadImage(images, await readManifest(images, name))),
+    findById: remembering(async (id) => loadImage(images, await readPinnedManifest(images, id))),
+    names: () => listManifests(images),
   };
 }
 
-async function loadImage(images: string, name: string): Promise<Image | undefined> {
-  const manifest = await readManifest(images, name);
+/** Only images are remembered, so a wrong name costs no memory and a later set-up is noticed. */
+function remembering(load: Finder): Finder {
+  const loaded = new Map<string, Promise<Image | undefined>>();
+  return (key) => {
+    let image = loaded.get(key);
+    if (!image) {
+      image = load(key);
+      loaded.set(key, image);
+      image.then(
+        (found) => found ?? loaded.delete(key),
+        () => loaded.delete(key),
+      );
+    }
+    return image;
+  };
+}
+
+async function loadImage(images: string, manifest: Manifest | undefined): Promise<Image | undefined> {
   if (!manifest) return undefined;
   const { layers, config } = manifest;
+  await pinManifest(images, manifest);
   for (const layer of layers) {
     if (existsSync(unpackedPath(images, layer))) continue;
     await withFolderLock(images, (scratch) => unpackLayer(images, scratch, layer));
   }
   return {
-    id: createHash("sha256").update(JSON.stringify({ layers, config })).digest("hex"),
+    id: imageIdOf(manifest),
     layerFolders: await Promise.all(layers.map((layer) => realpath(unpackedPath(images, layer)))),
     ...config,
   };

@@ -31,16 +31,57 @@ export type LaneDescriptor = Availability & {
   boundary: "shared-kernel";
   /** The program that does the isolating, and its version. */
   runtime?: string | undefined;
-  /** `nothing` means that the lane takes no snapshots. */
-  snapshotKeeps: "nothing";
+  /** `memory` includes processes and files. */
+  pauseKeeps: "memory";
+  /** A fork keeps the same. */
+  snapshotKeeps: "files" | "memory";
   gpu: "none";
   limits: LaneLimits;
 };
 
+/** A volume, as one sandbox sees it. */
+export interface Mount {
+  /** Absolute and normal. */
+  path: string;
+  isReadOnly: boolean;
+  /** An ext4 image whose folder `data` is the volume, or a socket on which the server speaks S3 for it. */
+  source: { kind: "disk"; image: string } | { kind: "bucket"; socket: string };
+}
+
+export interface Blueprint {
+  image: Image;
+  resources: Resources;
+  mounts?: Mount[] | undefined;
+  /** Whether its files must outlive a crash of the host while it runs. */
+  isDurable?: boolean | undefined;
+}
+
+export interface LayerSize {
+  bytes: number;
+  entries: number;
+}
+
+export interface Capture {
+  /** Names this capture, for a later one to start from. */
+  id: string;
+  /** An earlier capture of the same disk. Absent means that everything which the sandbox wrote is copied. */
+  since?: string | undefined;
+  /** Where the layer is made. */
+  folder: string;
+  /** What must stay free on that disk. */
+  reserveBytes: number;
+}
+
+export interface FileChange {
+  change: "added" | "modified" | "deleted";
+  type: "file" | "directory" | "symlink";
+  path: string;
+}
+
 export interface Lane {
   readonly descriptor: LaneDescriptor;
   /** Resolves once the agent can be dialled. Leaves nothing behind if it fails. */
-  boot(id: string, image: Image, resources: Resources): Promise<Machine>;
+  boot(id: string, blueprint: Blueprint): Promise<Machine>;
   /** All that earlier servers left: sandboxes that run, that have died, and that were half made. */
   recover(): Promise<Machine[]>;
   /** Releases what the lane itself holds. Sandboxes keep running. */
@@ -68,6 +109,26 @@ export interface Machine {
   memoryUse(): Promise<MemoryUse>;
   /** What the sandbox takes of the host's disk. */
   hostDiskBytes(): Promise<number>;
+  /** Whether the agent is there, frozen or not. */
+  isAlive(): Promise<boolean>;
+  /** Resolves once nothing in it can run. */
+  freeze(): Promise<void>;
+  thaw(): Promise<void>;
+  /** Puts all that it has written, to its disk and to these volumes, beyond the reach of a power cut. */
+  flush(mounts: Mount[]): Promise<void>;
+  /** Ends its processes and frees their memory. The disk stays. */
+  stop(): Promise<void>;
+  /** Boots a stopped machine from its disk or, given a number that it has not had, from an empty one. */
+  restart(blueprint: Blueprint, newDisk?: number): Promise<void>;
+  /** A machine's first disk is number 0. Removes all but this one, and resolves to whether it is there. */
+  keepDisk(disk: number): Promise<boolean>;
+  /**
+   * Copies its changes into a new layer, which is not synced. Resolves to nothing if `since` is no longer known.
+   * For this and for `compare`, the machine must be frozen or stopped.
+   */
+  capture(capture: Capture): Promise<LayerSize | undefined>;
+  /** How its files, on the layers `own`, differ from the layers `other`. Both are lowest first. */
+  compare(own: string[], other: string[], maxChanges: number): Promise<FileChange[]>;
   /** Sends every process its death, without waiting for it. */
   kill(): Promise<void>;
   /** Kills the sandbox and removes every trace of it. Safe to repeat. */

@@ -8,7 +8,7 @@ const REPLY_HEADER_BYTES = 12;
 
 export class Spawner {
   readonly #program: string;
-  readonly #plans = new Map<number, (failure?: string) => void>();
+  readonly #plans = new Map<number, (succeeded: boolean, printed: string) => void>();
   #child: ChildProcessByStdio<Writable, Readable, null> | undefined;
   #lastId = 0;
 
@@ -16,8 +16,8 @@ export class Spawner {
     this.#program = program;
   }
 
-  /** Rejects with what the failing step or program printed. */
-  run(plan: Step[]): Promise<void> {
+  /** Resolves to, or rejects with, the first 4 KiB that the steps printed. */
+  run(plan: Step[]): Promise<string> {
     const tokens = plan.flatMap(([name, ...args]) => [name, args.length, ...args]);
     const body = Buffer.from(tokens.join("\0"));
     const header = Buffer.alloc(8);
@@ -27,12 +27,13 @@ export class Spawner {
     this.#child ??= this.#start();
     this.#child.stdin.write(Buffer.concat([header, body]));
     return new Promise((resolve, reject) => {
-      this.#plans.set(this.#lastId, (failure) =>
-        failure === undefined ? resolve() : reject(new Error(failure)),
+      this.#plans.set(this.#lastId, (succeeded, printed) =>
+        succeeded ? resolve(printed) : reject(new Error(printed)),
       );
     });
   }
 
+  /** Ends the plans that are under way. */
   async close(): Promise<void> {
     if (!this.#child) return;
     this.#child.stdin.end();
@@ -54,7 +55,7 @@ export class Spawner {
     for (const source of [child, child.stdin]) source.on("error", (error: Error) => (reason = error.message));
     child.on("close", () => {
       this.#child = undefined;
-      for (const settle of this.#plans.values()) settle(`the spawner stopped: ${reason}`);
+      for (const settle of this.#plans.values()) settle(false, `the spawner stopped: ${reason}`);
       this.#plans.clear();
     });
     return child;
@@ -68,9 +69,8 @@ export class Spawner {
       const id = bytes.readUInt32LE(0);
       const waitStatus = bytes.readUInt32LE(4);
       const printed = bytes.toString("utf8", REPLY_HEADER_BYTES, end).trim();
-      this.#plans.get(id)?.(
-        waitStatus === 0 ? undefined : printed || `a step ended with wait status ${waitStatus}`,
-      );
+      const silence = waitStatus === 0 ? "" : `a step ended with wait status ${waitStatus}`;
+      this.#plans.get(id)?.(waitStatus === 0, printed || silence);
       this.#plans.delete(id);
       bytes = bytes.subarray(end);
     }

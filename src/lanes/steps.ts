@@ -1,6 +1,11 @@
 /** What the spawner can do. A plan is a list of these, which one new process carries out in order. */
 export type Step =
   | [step: "mkdir", path: string, mode: number]
+  /** Like `mkdir`, but a folder that is there already will do. A link will not. */
+  | [step: "ensure-folder", path: string, mode: number]
+  /** A file's or a folder's `fsync`. */
+  | [step: "sync", path: string]
+  | [step: "sync-file-system", path: string]
   /** To a file that exists, such as a cgroup's. */
   | [step: "write", path: string, text: string | number]
   | [step: "create", path: string, text: string]
@@ -11,6 +16,8 @@ export type Step =
   | [step: "copy-sparse", source: string, destination: string]
   /** Mounts an ext4 image through a loop device, which frees itself with the mount. */
   | [step: "mount-image", image: string, target: string, options: string]
+  /** The same for an image that may be mounted elsewhere, whose device it then shares. If it is not, `e2fsck` runs first. */
+  | [step: "mount-used-image", image: string, target: string, options: string, e2fsck?: string]
   /** Enters a new mount namespace. Every mounting step must come after it. */
   | [step: "private-mounts"]
   | [step: "mount-tmpfs", target: string, options: string]
@@ -21,6 +28,12 @@ export type Step =
   | [step: "bind-idmapped", source: string, target: string, userNamespace: string, access?: "read-only"]
   /** With every mount beneath it. */
   | [step: "make-read-only", target: string]
+  /** Leaves no device usable, and nothing but this folder writable. */
+  | [step: "confine", folder: string]
+  /** Moves a mount to `path` under `root`, making folders as need be and following no link. */
+  | [step: "move-inside", path: string, mount: string, root: string, firstId: number]
+  /** Binds a file, read-only, over `target` among the mounts of a process that has just started. It comes last. */
+  | [step: "cover-inside", target: string, source: string, pidFile: string]
   /** Makes a user namespace that `firstId` owns and a network namespace within it, and pins them at these paths. */
   | [step: "namespaces", user: string, network: string, firstId: number, idCount: number]
   /**

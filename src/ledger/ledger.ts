@@ -17,7 +17,16 @@ export type EventType =
   | "sandbox.previews_set"
   | "sandbox.link_added"
   | "sandbox.link_revoked"
+  | "sandbox.services_set"
+  | "sandbox.paused"
+  | "sandbox.resumed"
+  | "sandbox.rolled_back"
+  | "sandbox.snapshot_taken"
+  | "sandbox.forked"
   | "sandbox.ended"
+  | "service.not_started"
+  | `snapshot.${"imported" | "exported" | "deleted"}`
+  | `volume.${"created" | "deleted"}`
   | `network.${"opened" | "connection" | "request_refused" | "lookup_refused" | "more_refusals"}`
   | "command.started";
 

@@ -1,33 +1,16 @@
 /** Turns what a caller asked for into a lane, an image and limits, or refuses it. */
 import { GloveboxError } from "../errors.ts";
-import type { Host, Placement } from "../host/host.ts";
+import type { Host } from "../host/host.ts";
 import type { Image, Templates } from "../images/image.ts";
 import type { LaneDescriptor, Resources } from "../lanes/lane.ts";
 
 export type WantedResources = { [Name in keyof Resources]?: number | undefined };
-
-export interface Wish {
-  template: string;
-  lane?: string | undefined;
-  resources: WantedResources;
-}
 
 const UNITS: Record<keyof Resources, string> = {
   cpuCount: "CPUs",
   memoryMiB: "MiB of memory",
   diskMiB: "MiB of disk",
 };
-
-export async function place(
-  host: Host,
-  templates: Templates,
-  wish: Wish,
-): Promise<{ template: string; placement: Placement }> {
-  const lane = findLane(host, wish.lane);
-  const resources = fitResources(lane, lane.limits.default, wish.resources);
-  const image = await findTemplate(templates, wish.template);
-  return { template: templateNameOf(wish.template), placement: { lane: lane.name, image, resources } };
-}
 
 export function templateNameOf(reference: string): string {
   return reference.replace(/:default$/, "");
@@ -39,7 +22,7 @@ export async function findTemplate(templates: Templates, reference: string): Pro
   const known = (await templates.names()).join(", ");
   throw new GloveboxError(
     "not_found",
-    `The template "${reference}" was not found. This server has: ${known}.`,
+    `The template "${reference}" was not found, and no snapshot has that name. This server has: ${known}.`,
   );
 }
 

@@ -1,5 +1,6 @@
 /** Sandboxes in the database. Each write is a transition, and commits with its event. */
-import { type Selectable, type SelectQueryBuilder, sql } from "kysely";
+import { type Compilable, type Selectable, type SelectQueryBuilder, sql } from "kysely";
+import type { Stack } from "../layers/stack.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Store } from "../store/store.ts";
 import type { Tables } from "../store/tables.ts";
@@ -9,6 +10,19 @@ import type { Defaults, EndReason, Sandbox, State } from "./sandbox.ts";
 import { type Transition, TRANSITIONS } from "./transitions.ts";
 
 type Row = Selectable<Tables["sandboxes"]>;
+
+type Setup = Pick<Sandbox, "snapshot" | "disk" | "mark" | "lifecycle" | "services" | "volumes"> & {
+  stack: Omit<Stack, "imageId">;
+};
+
+/** For rows from before there was a setup. */
+const PLAIN_SETUP: Setup = {
+  stack: { changes: [] },
+  disk: 0,
+  lifecycle: { onTimeout: "ended", wakes: false, isPersistent: false, timeoutMs: 0 },
+  services: [],
+  volumes: [],
+};
 
 const IDEMPOTENCY_LIFETIME_MS = 24 * 3600 * 1000;
 
@@ -35,13 +49,14 @@ export class Records {
   }
 
   insert(sandbox: Sandbox, idempotency: Idempotency | undefined): Promise<void> {
-    const { id, teamId, template, lane, resources, endAt } = sandbox;
+    const { id, teamId, name, template, snapshot, lane, resources, lifecycle, volumes, endAt } = sandbox;
     const insert = this.#store.insert("sandboxes", {
       ...changingColumns(sandbox, this.#vault),
       id,
       team_id: teamId,
       template,
-      image_id: sandbox.imageId,
+      name: name ?? null,
+      image_id: sandbox.stack.imageId,
       lane,
       disk_mib: resources.diskMiB,
       access_token: sandbox.accessToken,
@@ -50,19 +65,43 @@ export class Records {
       request_sha256: idempotency?.requestSha256 ?? null,
       started_at: sandbox.startedAt,
     });
-    const data = { template, lane, ...resources, endAt, network: recordableEgress(sandbox.network) };
+    const [network, services] = [
+      recordableEgress(sandbox.network),
+      sandbox.services.map((service) => service.name),
+    ];
+    const data = {
+      name,
+      template,
+      snapshot,
+      lane,
+      ...resources,
+      endAt,
+      network,
+      lifecycle,
+      volumes,
+      services,
+    };
     return this.#ledger.commit({ teamId, sandboxId: id, type: TRANSITIONS.create.event, data }, insert);
   }
 
   /** `sandbox` is what the transition leads to. */
-  update(sandbox: Sandbox, transition: Transition, data: object): Promise<void> {
+  update(
+    sandbox: Sandbox,
+    transition: Transition,
+    data: object,
+    statements: Compilable[] = [],
+  ): Promise<void> {
     const { from, event } = TRANSITIONS[transition];
     const update = this.#store.sql
       .updateTable("sandboxes")
       .set(changingColumns(sandbox, this.#vault))
       .where("id", "=", sandbox.id)
       .where("state", "in", from);
-    return this.#ledger.commit({ teamId: sandbox.teamId, sandboxId: sandbox.id, type: event, data }, update);
+    return this.#ledger.commit(
+      { teamId: sandbox.teamId, sandboxId: sandbox.id, type: event, data },
+      update,
+      ...statements,
+    );
   }
 
   async find(id: string): Promise<Sandbox | undefined> {
@@ -99,10 +138,20 @@ export class Records {
   }
 }
 
-type ChangingColumn = "state" | "cpu_count" | "memory_mib" | "defaults" | "network" | "end_at" | "end_reason";
+type ChangingColumn =
+  | "state"
+  | "cpu_count"
+  | "memory_mib"
+  | "defaults"
+  | "network"
+  | "setup"
+  | "end_at"
+  | "end_reason";
 
 function changingColumns(sandbox: Sandbox, vault: Vault): Pick<Row, ChangingColumn> {
-  const { state, resources, defaults, endAt, endReason } = sandbox;
+  const { state, resources, defaults, endAt, endReason, snapshot, disk, mark, lifecycle, volumes } = sandbox;
+  const { imported, changes } = sandbox.stack;
+  const services = state === "ended" ? [] : sandbox.services;
   return {
     state,
     cpu_count: resources.cpuCount,
@@ -110,6 +159,15 @@ function changingColumns(sandbox: Sandbox, vault: Vault): Pick<Row, ChangingColu
     // Variables often hold credentials, and an ended sandbox has no use for them.
     defaults: JSON.stringify(state === "ended" ? { ...defaults, env: {} } : defaults),
     network: storedNetwork(sandbox, vault),
+    setup: JSON.stringify({
+      stack: { imported, changes },
+      snapshot,
+      disk,
+      mark,
+      lifecycle,
+      services,
+      volumes,
+    } satisfies Setup),
     end_at: endAt,
     end_reason: endReason ?? null,
   };
@@ -130,12 +188,15 @@ function networkFrom({ id, team_id, network }: Row, vault: Vault): Network {
 }
 
 function fromRow(row: Row, vault: Vault): Sandbox {
+  const setup = { ...PLAIN_SETUP, ...(JSON.parse(row.setup) as Partial<Setup>) };
   return {
+    ...setup,
     id: row.id,
+    name: row.name ?? undefined,
     teamId: row.team_id,
     state: row.state as State,
     template: row.template,
-    imageId: row.image_id,
+    stack: { ...setup.stack, imageId: row.image_id },
     lane: row.lane,
     resources: { cpuCount: row.cpu_count, memoryMiB: row.memory_mib, diskMiB: row.disk_mib },
     accessToken: row.access_token,

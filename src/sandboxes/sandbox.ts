@@ -1,10 +1,16 @@
-import type { Loss } from "../host/host.ts";
+import { GloveboxError } from "../errors.ts";
+import type { Condition, Loss } from "../host/host.ts";
 import type { Resources } from "../lanes/lane.ts";
+import type { Stack } from "../layers/stack.ts";
+import type { VolumeMount } from "../volumes/volumes.ts";
 import type { Network } from "./network.ts";
 
-export type State = "running" | "ended";
+export type State = Condition | "ended";
 
-export type EndReason = Loss | "killed" | "timeout" | "abandoned" | "lost";
+export type EndReason = Loss | "killed" | "timeout" | "idle" | "abandoned" | "lost";
+
+/** The end of a persistent sandbox. Clients' date types can hold it in any time zone. */
+export const NEVER = Date.UTC(2999, 0);
 
 /** What commands and file calls start with when they name nothing else. */
 export interface Defaults {
@@ -16,12 +22,46 @@ export interface Defaults {
   env: Record<string, string>;
 }
 
+export interface Lifecycle {
+  /** What it becomes when its time runs out, or it has been idle for too long. */
+  onTimeout: "ended" | "frozen" | "stored";
+  /** Whether a request resumes it. */
+  wakes: boolean;
+  /** It has no time limit, and its disk outlives a crash of the host. */
+  isPersistent: boolean;
+  /** The one that it was created with. */
+  timeoutMs: number;
+  idleTimeoutMs?: number | undefined;
+}
+
+export interface Service {
+  name: string;
+  /** For `bash -l -c`. */
+  command: string;
+  user?: string | undefined;
+  cwd?: string | undefined;
+  env?: Record<string, string> | undefined;
+}
+
+/** The last capture of a sandbox's disk. It holds no layer, so the next can build on it only while they all last. */
+export interface Mark {
+  captureId: string;
+  changes: string[];
+}
+
 export interface Sandbox {
   id: string;
   teamId: string;
+  /** No other of the team's sandboxes has it until this one ends. */
+  name?: string | undefined;
   state: State;
   template: string;
-  imageId: string;
+  /** The snapshot that it was created from, as its creator named it. */
+  snapshot?: string | undefined;
+  stack: Stack;
+  /** The number of its disk, which each rollback replaces. */
+  disk: number;
+  mark?: Mark | undefined;
   lane: string;
   resources: Resources;
   /** Opens the sandbox's commands and files. It never enters the sandbox. */
@@ -29,16 +69,48 @@ export interface Sandbox {
   metadata: Record<string, string>;
   defaults: Defaults;
   network: Network;
+  lifecycle: Lifecycle;
+  services: Service[];
+  volumes: VolumeMount[];
   startedAt: number;
-  /** When it is due to end or, once it has, when it did. */
+  /** When its time runs out or, once it has paused or ended, when it did. */
   endAt: number;
   endReason?: EndReason | undefined;
+}
+
+/** All that a snapshot or a fork passes on to a new sandbox. */
+export interface Seed extends Pick<Sandbox, "template" | "stack" | "network" | "services"> {
+  lane?: string | undefined;
+  resources?: Resources | undefined;
+  env: Record<string, string>;
+}
+
+/** Links stay behind, since they were handed out for one sandbox. */
+export function seedOf(
+  { template, lane, resources, defaults, network, services }: Sandbox,
+  stack: Stack,
+): Seed {
+  return {
+    template,
+    stack,
+    lane,
+    resources,
+    env: defaults.env,
+    network: { ...network, links: undefined },
+    services,
+  };
+}
+
+/** Whether it is stored, and not ended, when its processes are lost. */
+export function keepsFiles({ state, lifecycle }: Sandbox): boolean {
+  return state !== "running" || lifecycle.onTimeout !== "ended";
 }
 
 /** Each completes "It ended at noon because …". */
 export const END_REASONS: Record<EndReason, string> = {
   killed: "it was killed",
   timeout: "its timeout ran out. Create it with a longer timeout, or call setTimeout while it runs",
+  idle: "it was idle for longer than its idle timeout",
   abandoned: "the client that was creating it went away",
   crashed: "its first process was killed from outside, perhaps because the host ran out of memory",
   protocol_error: "its agent sent the host something invalid",
@@ -48,4 +120,17 @@ export const END_REASONS: Record<EndReason, string> = {
 
 export function environmentOf({ id, template, defaults }: Sandbox): Record<string, string> {
   return { ...defaults.env, E2B_SANDBOX: "true", E2B_SANDBOX_ID: id, E2B_TEMPLATE_ID: template };
+}
+
+/** Pass a sandbox only to a caller who has the right to know about it. The SDKs match the first words. */
+export function notFound(sandbox?: Sandbox): GloveboxError {
+  if (sandbox?.state === "frozen" || sandbox?.state === "stored") {
+    const message = "The sandbox was not found running: it is paused. Connect to it to resume it.";
+    return new GloveboxError("sandbox_not_found", message, { details: { state: "paused" } });
+  }
+  if (!sandbox?.endReason) return new GloveboxError("sandbox_not_found", "The sandbox was not found");
+  const { endReason } = sandbox;
+  const endedAt = new Date(sandbox.endAt).toISOString();
+  const message = `The sandbox was not found: it ended at ${endedAt} because ${END_REASONS[endReason]}.`;
+  return new GloveboxError("sandbox_not_found", message, { details: { endReason, endedAt } });
 }

@@ -1,20 +1,41 @@
 /** The state machine. Every change to a sandbox is one of these, and each is recorded as its event. */
+import { GloveboxError } from "../errors.ts";
 import type { EventType } from "../ledger/ledger.ts";
 import type { State } from "./sandbox.ts";
 
-export const TRANSITIONS = {
+const ANY: State[] = ["running", "frozen", "stored"];
+
+interface Rule {
+  from: State[];
+  /** Absent means that the state stays. */
+  to?: State;
+  event: EventType;
+}
+
+const RULES = {
   create: { from: [], to: "running", event: "sandbox.created" },
-  setTimeout: { from: ["running"], to: "running", event: "sandbox.timeout_set" },
-  resize: { from: ["running"], to: "running", event: "sandbox.resized" },
-  setEgress: { from: ["running"], to: "running", event: "sandbox.network_set" },
-  setPreviews: { from: ["running"], to: "running", event: "sandbox.previews_set" },
-  addLink: { from: ["running"], to: "running", event: "sandbox.link_added" },
-  revokeLink: { from: ["running"], to: "running", event: "sandbox.link_revoked" },
-  end: { from: ["running"], to: "ended", event: "sandbox.ended" },
-} satisfies Record<string, { from: State[]; to: State; event: EventType }>;
+  setTimeout: { from: ["running"], event: "sandbox.timeout_set" },
+  resize: { from: ["running"], event: "sandbox.resized" },
+  setEgress: { from: ANY, event: "sandbox.network_set" },
+  setPreviews: { from: ANY, event: "sandbox.previews_set" },
+  addLink: { from: ANY, event: "sandbox.link_added" },
+  revokeLink: { from: ANY, event: "sandbox.link_revoked" },
+  setServices: { from: ANY, event: "sandbox.services_set" },
+  snapshot: { from: ANY, event: "sandbox.snapshot_taken" },
+  fork: { from: ["running"], event: "sandbox.forked" },
+  freeze: { from: ["running"], to: "frozen", event: "sandbox.paused" },
+  store: { from: ["running", "frozen"], to: "stored", event: "sandbox.paused" },
+  resume: { from: ["frozen", "stored"], to: "running", event: "sandbox.resumed" },
+  rollBack: { from: ["stored"], to: "running", event: "sandbox.rolled_back" },
+  end: { from: ANY, to: "ended", event: "sandbox.ended" },
+} satisfies Record<string, Rule>;
 
-export type Transition = keyof typeof TRANSITIONS;
+export type Transition = keyof typeof RULES;
 
-export function allows(state: State, transition: Transition): boolean {
-  return (TRANSITIONS[transition].from as State[]).includes(state);
+export const TRANSITIONS: Record<Transition, Rule> = RULES;
+
+export function checkAllowed(state: State, transition: Transition): void {
+  if (TRANSITIONS[transition].from.includes(state)) return;
+  if (state === "running") throw new Error(`a running sandbox cannot ${transition}`);
+  throw new GloveboxError("sandbox_paused", "The sandbox is paused. Connect to it to resume it.");
 }

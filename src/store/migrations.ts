@@ -78,4 +78,48 @@ export const MIGRATIONS: string[] = [
     PRIMARY KEY (team_id, name)
   ) STRICT;
   `,
+  `
+  ALTER TABLE sandboxes ADD COLUMN name TEXT;
+  ALTER TABLE sandboxes ADD COLUMN setup TEXT NOT NULL DEFAULT '{}';
+  CREATE UNIQUE INDEX sandboxes_by_name ON sandboxes (team_id, name) WHERE name IS NOT NULL AND state <> 'ended';
+
+  CREATE TABLE layers (
+    id TEXT PRIMARY KEY,
+    team_id TEXT NOT NULL REFERENCES teams,
+    bytes INTEGER NOT NULL,
+    entries INTEGER NOT NULL,
+    archived_in TEXT
+  ) STRICT;
+
+  CREATE TABLE chunks (
+    layer_id TEXT NOT NULL REFERENCES layers,
+    position INTEGER NOT NULL,
+    team_id TEXT NOT NULL REFERENCES teams,
+    id TEXT NOT NULL,
+    stored_bytes INTEGER NOT NULL,
+    PRIMARY KEY (layer_id, position)
+  ) STRICT;
+  CREATE INDEX chunks_by_id ON chunks (id);
+
+  CREATE TABLE snapshots (
+    id TEXT PRIMARY KEY,
+    team_id TEXT NOT NULL REFERENCES teams,
+    name TEXT,
+    sandbox_id TEXT,
+    stack TEXT NOT NULL,
+    sealed_seed TEXT NOT NULL,
+    created_at INTEGER NOT NULL
+  ) STRICT;
+
+  CREATE TABLE volumes (
+    id TEXT PRIMARY KEY,
+    team_id TEXT NOT NULL REFERENCES teams,
+    name TEXT NOT NULL,
+    token TEXT NOT NULL,
+    size_mib INTEGER,
+    sealed_bucket TEXT,
+    created_at INTEGER NOT NULL,
+    UNIQUE (team_id, name)
+  ) STRICT;
+  `,
 ];

@@ -44,6 +44,35 @@ export interface Tables {
     /** When it is due to end or, once it has, when it did. */
     end_at: number;
     end_reason: string | null;
+    name: string | null;
+    /** JSON: its lifecycle, services, volumes, layers and disk. */
+    setup: string;
+  };
+  /** `archived_in` names the blob store that has all of the layer's chunks, if one does. */
+  layers: { id: string; team_id: string; bytes: number; entries: number; archived_in: string | null };
+  /** A row is written before its chunk, so that no chunk is stored without a trace. */
+  chunks: { layer_id: string; position: number; team_id: string; id: string; stored_bytes: number };
+  snapshots: {
+    id: string;
+    team_id: string;
+    /** With its tag. Several may share one, and the newest has it. */
+    name: string | null;
+    sandbox_id: string | null;
+    /** JSON: the image and the layers. */
+    stack: string;
+    /** JSON, sealed: the settings that its sandboxes start with. */
+    sealed_seed: string;
+    created_at: number;
+  };
+  volumes: {
+    id: string;
+    team_id: string;
+    name: string;
+    token: string;
+    /** A volume has either a size or a bucket. */
+    size_mib: number | null;
+    sealed_bucket: string | null;
+    created_at: number;
   };
   events: {
     id: Generated<number>;

@@ -1,5 +1,5 @@
 /** Encryption at rest. Each team has a key of its own, which the database holds only under the master key. */
-import { createCipheriv, createDecipheriv, randomBytes } from "node:crypto";
+import { createCipheriv, createDecipheriv, hkdfSync, randomBytes } from "node:crypto";
 import { existsSync, readFileSync } from "node:fs";
 import { writeFileAtomically } from "../atomic-file.ts";
 import { GloveboxError } from "../errors.ts";
@@ -61,6 +61,11 @@ export class Vault {
   /** The result opens only for the same `ownerId`, so it cannot be moved to another row. */
   seal(teamId: string, ownerId: string, text: string): string {
     return encrypt(this.#teamKeys.get(teamId)!, Buffer.from(text), ownerId);
+  }
+
+  /** A key of the team's that is used for nothing but `purpose`. */
+  keyFor(teamId: string, purpose: string): Buffer {
+    return Buffer.from(hkdfSync("sha256", this.#teamKeys.get(teamId)!, "", purpose, KEY_BYTES));
   }
 
   unseal(teamId: string, ownerId: string, sealed: string): string {

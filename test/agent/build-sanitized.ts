@@ -10,7 +10,7 @@ export const SANITIZED = `${DIST}-sanitized`;
 
 export async function setup() {
   mkdirSync(SANITIZED, { recursive: true });
-  for (const name of readdirSync(DIST).filter((file) => file.endsWith(".js") || file === "spawner")) {
+  for (const name of readdirSync(DIST).filter((file) => /\.js$|^(spawner|layers)$/.test(file))) {
     copyFileSync(join(DIST, name), join(SANITIZED, name));
   }
   const sanitizers = [

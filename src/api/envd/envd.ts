@@ -2,8 +2,7 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { GloveboxError } from "../../errors.ts";
 import { MIB } from "../../lanes/lane.ts";
-import { environmentOf, type Sandbox } from "../../sandboxes/sandbox.ts";
-import { notFound } from "../../sandboxes/sandboxes.ts";
+import { environmentOf, notFound, type Sandbox } from "../../sandboxes/sandbox.ts";
 import { ERROR_FORMS, errorBody, retryHeaders, toPublicError } from "../errors.ts";
 import { clientGone, header, isSameSecret, sendJson } from "../http.ts";
 import type { Services } from "../services.ts";
@@ -30,7 +29,9 @@ function connectRoutes(service: string, methods: Record<string, Handler>): [stri
 }
 
 async function metrics({ services, sandbox, response }: Call): Promise<void> {
-  const { at, resources, ...use } = (await services.sandboxes.samples(sandbox)).at(-1)!;
+  const latest = (await services.sandboxes.samples(sandbox)).at(-1);
+  if (!latest) throw notFound();
+  const { at, resources, ...use } = latest;
   sendJson(response, 200, {
     ts: Math.floor(at / 1000),
     cpu_count: resources.cpuCount,
@@ -66,7 +67,7 @@ export function createEnvd(services: Services): Envd {
     const token = header(request, "x-access-token");
     if (named && isSameSecret(token, named.accessToken)) return named;
     if (path === "/files" && (!token || !named))
-      return signatures.verify(named ? [named] : sandboxes.running(), request.method, query);
+      return signatures.verify(named ? [named] : sandboxes.all(), request.method, query);
     throw new GloveboxError(
       "unauthenticated",
       "The X-Access-Token is missing or wrong. Connect to the sandbox to get it.",
@@ -75,20 +76,27 @@ export function createEnvd(services: Services): Envd {
 
   async function serve({ id }: Target, request: IncomingMessage, response: ServerResponse): Promise<void> {
     const [, path = "", search] = /^([^?]*)(.*)$/s.exec(request.url ?? "")!;
-    const query = new URLSearchParams(search);
-    const named = id === undefined ? undefined : sandboxes.findRunning(id);
+    const [query, signal] = [new URLSearchParams(search), clientGone(response)];
+    const named = id === undefined ? undefined : sandboxes.find(id);
     if (id !== undefined && !named) throw notFound();
-    if (path === "/health") return void response.writeHead(204).end();
+    if (path === "/health") {
+      if (named?.state !== "running") throw notFound();
+      return void response.writeHead(204).end();
+    }
 
-    const sandbox = authenticate(named, request, path, query);
+    const asleepOrAwake = authenticate(named, request, path, query);
     const handler = routes.get(`${request.method} ${path}`);
     if (!handler) throw new GloveboxError("not_found", `A sandbox has no route ${request.method} ${path}.`);
+    const sandbox = await sandboxes.pauses.awake(asleepOrAwake);
     // A signature covers the query's user and no other.
     const user = (path === "/files" ? query.get("username") : basicUser(request)) || sandbox.defaults.user;
     // A stalled transfer would hold one of the sandbox's slots for ever.
     if (path === "/files") request.socket.setTimeout(MAX_TRANSFER_STALL_MS);
     const guest = sandboxes.guest(sandbox);
-    await handler({ request, response, query, services, sandbox, guest, user, signal: clientGone(response) });
+    const call = { request, response, query, services, sandbox, guest, user, signal };
+    // These only observe, and would otherwise keep a sandbox from ever being idle.
+    if (path === "/metrics" || path.includes("Watch")) return handler(call);
+    await sandboxes.deadlines.during(sandbox.id, () => handler(call));
   }
 
   async function refuse(

@@ -77,7 +77,7 @@ export async function sendEvents(
 }
 
 function outOfMemory({ services, sandbox }: Call): string {
-  const { memoryMiB } = (services.sandboxes.findRunning(sandbox.id) ?? sandbox).resources;
+  const { memoryMiB } = (services.sandboxes.find(sandbox.id) ?? sandbox).resources;
   return `The sandbox ran out of memory (${memoryMiB} MiB), and a process was killed. Use less, or raise memoryMB.`;
 }
 

@@ -3,7 +3,7 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import { GloveboxError } from "../../errors.ts";
 import { findLink, isPublic, judge, trafficTokenOf, type Visit } from "../../sandboxes/previews.ts";
 import type { Sandbox } from "../../sandboxes/sandbox.ts";
-import { notFound } from "../../sandboxes/sandboxes.ts";
+import { notFound } from "../../sandboxes/sandbox.ts";
 import { toPublicError } from "../errors.ts";
 import { header, isSameSecret } from "../http.ts";
 import type { Services } from "../services.ts";
@@ -31,7 +31,7 @@ export function createPreviews(services: Services): Previews {
   const sweep = new Sweep();
 
   function running(id: string): Sandbox {
-    const sandbox = sandboxes.findRunning(id);
+    const sandbox = sandboxes.find(id);
     if (!sandbox) throw notFound();
     return sandbox;
   }
@@ -97,7 +97,7 @@ export function createPreviews(services: Services): Previews {
   }
 
   function explain({ id, port }: PreviewTarget, thrown: unknown): Refusal {
-    if (!sandboxes.findRunning(id)) return refusalOf(notFound());
+    if (!sandboxes.find(id)) return refusalOf(notFound());
     if (thrown instanceof BadResponseError) return badResponse(port, thrown.message);
     return refusalOf(toPublicError(thrown, services.log));
   }

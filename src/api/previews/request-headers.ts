@@ -47,7 +47,7 @@ async function isOurToken({ sandboxes, teams, controlToken }: Services, value: s
   const token = value.replace(/^Bearer +/i, "");
   if (isSameSecret(token, controlToken)) return true;
   if (/^e2b_[0-9a-f]{40}$/.test(token)) return (await teams.authenticate(token)) !== undefined;
-  const holder = sandboxes.findRunning(sandboxIdIn(token) ?? "");
+  const holder = sandboxes.find(sandboxIdIn(token) ?? "");
   return holder !== undefined && isSameSecret(token, holder.accessToken);
 }
 

@@ -9,25 +9,28 @@ import type { Services } from "../services.ts";
 import { authenticate } from "./authenticate.ts";
 import { addCapabilitiesRoute } from "./capabilities.ts";
 import { addControlRoutes } from "./control.ts";
+import { addCopyRoutes } from "./copies.ts";
 import { addCreateRoutes } from "./create.ts";
 import { addHistoryRoutes } from "./history.ts";
 import { addLifecycleRoutes } from "./lifecycle.ts";
 import { addListRoutes } from "./list.ts";
 import { addNetworkRoutes } from "./network.ts";
+import { addPauseRoutes } from "./pauses.ts";
 import { addPolicyRoutes } from "./policies.ts";
 import { addPreviewRoutes } from "./previews.ts";
 import type { App, Environment } from "./route.ts";
 import { addSecretRoutes } from "./secrets.ts";
+import { addServiceRoutes } from "./services.ts";
+import { addSnapshotRoutes } from "./snapshots.ts";
 import { addTeamRoutes } from "./team.ts";
+import { addVolumeRoutes } from "./volumes.ts";
 
 const MAX_BODY_BYTES = 1024 * 1024;
 
 /** E2B's routes for what Glovebox lacks. A 404 would make the SDKs report a missing sandbox. */
 const UNSUPPORTED: Record<string, string[]> = {
-  "pausing, forks or snapshots": ["/sandboxes/:id/:action{(?:pause|resume|fork|snapshots)}", "/snapshots"],
   "this route of E2B's": ["/sandboxes/metrics", "/sandboxes/:id/:action{(?:logs|refreshes)}", "/teams/*"],
   "building or managing templates": ["/templates/*", "/v2/templates/*", "/v3/templates/*"],
-  volumes: ["/volumes/*"],
 };
 
 export function createRestApp(services: Services): App {
@@ -56,7 +59,9 @@ export function createRestApp(services: Services): App {
   // Whatever is added below this line needs a key.
   app.use(authenticate(services), readJson);
   for (const [feature, paths] of Object.entries(UNSUPPORTED)) {
-    app.on(["GET", "POST", "PUT", "PATCH", "DELETE"], paths, () => {
+    app.on(["GET", "POST", "PUT", "PATCH", "DELETE"], paths, ({ req }, next) => {
+      // This one deletes a snapshot.
+      if (req.method === "DELETE" && /^\/templates\/(?!tags$)[^/]+$/.test(req.path)) return next();
       throw new GloveboxError("unsupported", `Glovebox does not support ${feature}.`);
     });
   }
@@ -64,6 +69,11 @@ export function createRestApp(services: Services): App {
     addCreateRoutes,
     addListRoutes,
     addLifecycleRoutes,
+    addPauseRoutes,
+    addSnapshotRoutes,
+    addCopyRoutes,
+    addServiceRoutes,
+    addVolumeRoutes,
     addHistoryRoutes,
     addNetworkRoutes,
     addPreviewRoutes,

@@ -13,7 +13,8 @@ const Lane = z.object({
   fix: z.string().optional(),
   boundary: z.string().describe("What stands between a sandbox and the host's kernel."),
   runtime: z.string().optional(),
-  snapshotKeeps: z.string(),
+  pauseKeeps: z.string().describe("memory, which includes processes and files."),
+  snapshotKeeps: z.string().describe("files or memory. A fork keeps the same."),
   gpu: z.string(),
   limits: z.object({ default: Size, min: Size, max: Size, processes: z.int(), sharedMemoryMB: z.int() }),
 });

@@ -44,7 +44,7 @@ export function addControlRoutes(app: App, services: Services): void {
   const { sandboxes, host, teams } = services;
 
   app.openapi(status, (context) =>
-    context.json({ pid: process.pid, sandboxes: sandboxes.running().length, pool: host.pool() }, 200),
+    context.json({ pid: process.pid, sandboxes: sandboxes.all().length, pool: host.pool() }, 200),
   );
 
   app.openapi(stop, (context) => {

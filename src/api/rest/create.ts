@@ -1,17 +1,21 @@
 /** Creating a sandbox. */
 import { createHash } from "node:crypto";
+import { posix } from "node:path";
 import { createRoute, z } from "@hono/zod-openapi";
 import { GloveboxError } from "../../errors.ts";
+import type { CreateRequest } from "../../sandboxes/creation.ts";
 import type { Network } from "../../sandboxes/network.ts";
 import { checkMayBePublic } from "../../sandboxes/previews.ts";
-import type { CreateRequest } from "../../sandboxes/sandboxes.ts";
+import type { Lifecycle, Service } from "../../sandboxes/sandbox.ts";
+import type { WantedMount } from "../../volumes/volumes.ts";
 import { validate } from "../errors.ts";
 import { clientGone } from "../http.ts";
 import type { Services } from "../services.ts";
-import { type Values, withMetadataOptions } from "./metadata-options.ts";
+import { servicesIn, type Values, withMetadataOptions } from "./metadata-options.ts";
 import { Limits, NewNetwork, toEgressRules } from "./network-schemas.ts";
 import { API_KEY, type App, body, FAILURE, json } from "./route.ts";
-import { ConnectedSandbox, NewSandbox } from "./schemas.ts";
+import { CreatedSandbox, IdleTimeout, NewSandbox, SandboxName } from "./schemas.ts";
+import { NewService, toService } from "./service-schemas.ts";
 import { connected } from "./views.ts";
 
 export const DEFAULT_TIMEOUT_S = 300;
@@ -21,6 +25,10 @@ const OPTIONS = {
   cpuCount: "count",
   memoryMB: "count",
   diskSizeMB: "count",
+  name: "name",
+  persistent: "flag",
+  idleTimeout: "count",
+  readOnly: "list",
   policy: "name",
   allowIn: "list",
   maxConnections: "count",
@@ -36,6 +44,12 @@ const NetworkOptions = z.object({
   maxTotalBytes: Limits.shape.totalBytes,
 });
 
+const LastingOptions = z.object({
+  name: SandboxName.nullish(),
+  idleTimeout: IdleTimeout.nullish(),
+  services: z.array(NewService),
+});
+
 type Fields = z.infer<typeof NewSandbox>;
 
 export function addCreateRoutes(app: App, services: Services): void {
@@ -47,7 +61,7 @@ export function addCreateRoutes(app: App, services: Services): void {
       security: API_KEY,
       request: { body: body(NewSandbox) },
       parameters: [{ name: "Idempotency-Key", in: "header", schema: { type: "string", maxLength: 255 } }],
-      responses: { 201: json(ConnectedSandbox, "The sandbox, ready for commands."), ...FAILURE },
+      responses: { 201: json(CreatedSandbox, "The sandbox, ready for commands."), ...FAILURE },
     });
     app.openapi(route, async (context) => {
       const fields = context.req.valid("json");
@@ -55,13 +69,17 @@ export function addCreateRoutes(app: App, services: Services): void {
       if (request.network.allowPublicTraffic) checkMayBePublic(services.teams, context.get("teamId"));
       const key = context.req.header("idempotency-key");
       if (key && key.length > 255) throw invalid("An Idempotency-Key has 255 characters at most.");
-      const sandbox = await (key
-        ? services.sandboxes.createOnce(context.get("teamId"), request, {
+      const { sandbox, isNew } = await (key
+        ? services.sandboxes.creation.createOnce(context.get("teamId"), request, {
             key,
             requestSha256: fingerprint(fields),
           })
-        : services.sandboxes.create(context.get("teamId"), request, clientGone(context.env.outgoing)));
-      return context.json(connected(sandbox, services), 201);
+        : services.sandboxes.creation.create(
+            context.get("teamId"),
+            request,
+            clientGone(context.env.outgoing),
+          ));
+      return context.json({ ...connected(sandbox, services), created: isNew }, 201);
     });
   }
 }
@@ -77,15 +95,22 @@ function toCreateRequest(fields: Fields): CreateRequest {
     maxTotalBytes: limits?.totalBytes,
   });
   const { lane, cpuCount, memoryMB, diskSizeMB } = options;
+  const { name, idleTimeout, services } = validate(LastingOptions, {
+    ...options,
+    services: [...(fields.services ?? []), ...servicesIn(fields.metadata)],
+  });
   return {
     template: fields.templateID,
+    name: name ?? undefined,
     lane: lane ?? undefined,
     resources: {
       cpuCount: cpuCount ?? undefined,
       memoryMiB: memoryMB ?? undefined,
       diskMiB: diskSizeMB ?? undefined,
     },
-    timeoutMs: (fields.timeout ?? DEFAULT_TIMEOUT_S) * 1000,
+    lifecycle: lifecycleOf(fields, options.persistent ?? false, idleTimeout ?? undefined),
+    services: distinctServices(services),
+    volumes: mountsOf(fields, options.readOnly ?? []),
     metadata: fields.metadata ?? {},
     env: fields.envVars ?? {},
     network: {
@@ -96,6 +121,44 @@ function toCreateRequest(fields: Fields): CreateRequest {
       httpsPorts: asked.httpsPorts ?? undefined,
     },
   };
+}
+
+/** A persistent sandbox is never killed by a clock, and wakes unless it is told not to. */
+function lifecycleOf(fields: Fields, isPersistent: boolean, idleTimeout: number | undefined): Lifecycle {
+  const pauses = isPersistent || fields.autoPause === true;
+  const wakes = fields.autoResume?.enabled ?? isPersistent;
+  return {
+    onTimeout: !pauses ? "ended" : fields.autoPauseMemory === false ? "stored" : "frozen",
+    wakes,
+    isPersistent,
+    timeoutMs: (fields.timeout ?? DEFAULT_TIMEOUT_S) * 1000,
+    idleTimeoutMs: idleTimeout && idleTimeout * 1000,
+  };
+}
+
+function distinctServices(services: z.infer<typeof NewService>[]): Service[] {
+  const twice = services.find(
+    ({ name }, index) => services.findIndex((other) => other.name === name) < index,
+  );
+  if (twice) throw invalid(`The service "${twice.name}" is given twice. Give it once.`);
+  return services.map(toService);
+}
+
+/** A path that is misspelt must not leave its volume writable. */
+function mountsOf({ volumeMounts }: Fields, readOnlyPaths: string[]): WantedMount[] {
+  const mounts = volumeMounts ?? [];
+  const isAt = (path: string, other: string): boolean =>
+    posix.resolve("/", path) === posix.resolve("/", other);
+  const stray = readOnlyPaths.find((path) => !mounts.some((mount) => isAt(mount.path, path)));
+  if (stray)
+    throw invalid(
+      `glovebox.readOnly has "${stray}", where no volume is mounted. Give the paths that volumeMounts has.`,
+    );
+  return mounts.map(({ name, path, readOnly }) => ({
+    name,
+    path,
+    isReadOnly: readOnly === true || readOnlyPaths.some((each) => isAt(each, path)),
+  }));
 }
 
 /** What came as metadata has not been through the schema yet. */

@@ -1,6 +1,6 @@
 /** What a sandbox has used, and what has happened to it. */
 import { createRoute, z } from "@hono/zod-openapi";
-import { notFound } from "../../sandboxes/sandboxes.ts";
+import { notFound } from "../../sandboxes/sandbox.ts";
 import type { Services } from "../services.ts";
 import { API_KEY, type App, BY_ID, FAILURE, json, pageSize } from "./route.ts";
 import { Metric, SandboxEvent } from "./schemas.ts";

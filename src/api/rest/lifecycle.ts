@@ -1,10 +1,9 @@
 /** Reading, changing and killing one sandbox. */
 import { createRoute } from "@hono/zod-openapi";
 import type { Services } from "../services.ts";
-import { DEFAULT_TIMEOUT_S } from "./create.ts";
 import { API_KEY, type App, body, BY_ID, FAILURE, json } from "./route.ts";
-import { ConnectedSandbox, NewResources, NewTimeout, Reconnection, SandboxDetail } from "./schemas.ts";
-import { connected, detail } from "./views.ts";
+import { NewResources, NewTimeout, SandboxDetail } from "./schemas.ts";
+import { detail } from "./views.ts";
 
 const get = createRoute({
   method: "get",
@@ -58,7 +57,7 @@ export function addLifecycleRoutes(app: App, services: Services): void {
 
   app.openapi(setTimeout, async (context) => {
     const sandbox = await sandboxes.get(context.get("teamId"), context.req.valid("param").sandboxID);
-    await sandboxes.setTimeout(sandbox, context.req.valid("json").timeout * 1000, { mayShorten: true });
+    await sandboxes.setTimeout(sandbox, context.req.valid("json").timeout * 1000);
     return context.body(null, 204);
   });
 
@@ -68,21 +67,4 @@ export function addLifecycleRoutes(app: App, services: Services): void {
     const resized = await sandboxes.resize(sandbox, { cpuCount, memoryMiB: memoryMB });
     return context.json(detail(resized, services), 200);
   });
-
-  for (const path of ["/v2/sandboxes/{sandboxID}/connect", "/sandboxes/{sandboxID}/connect"]) {
-    const connect = createRoute({
-      method: "post",
-      path,
-      summary: "Get a sandbox's token, and lengthen its timeout if it is shorter",
-      security: API_KEY,
-      request: { params: BY_ID, body: body(Reconnection) },
-      responses: { 200: json(ConnectedSandbox, "The sandbox."), ...FAILURE },
-    });
-    app.openapi(connect, async (context) => {
-      const sandbox = await sandboxes.get(context.get("teamId"), context.req.valid("param").sandboxID);
-      const timeoutMs = (context.req.valid("json").timeout ?? DEFAULT_TIMEOUT_S) * 1000;
-      await sandboxes.setTimeout(sandbox, timeoutMs, { mayShorten: false });
-      return context.json(connected(sandbox, services), 200);
-    });
-  }
 }

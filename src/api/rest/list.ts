@@ -1,11 +1,12 @@
 /** Listing sandboxes, with filters and pages. */
 import { unescape } from "node:querystring";
 import { createRoute, z } from "@hono/zod-openapi";
+import { templateNameOf } from "../../sandboxes/placement.ts";
 import type { Sandbox } from "../../sandboxes/sandbox.ts";
 import type { Services } from "../services.ts";
 import { API_KEY, type App, FAILURE, json, pageSize } from "./route.ts";
 import { ListedSandbox } from "./schemas.ts";
-import { listed } from "./views.ts";
+import { listed, publicState } from "./views.ts";
 
 const Query = z.object({
   metadata: z
@@ -43,8 +44,9 @@ function matcher({
     .map((pair) => pair.split("=").map((side) => unescape(side.replaceAll("+", " "))));
   return (sandbox) =>
     pairs.every(([key = "", ...value]) => sandbox.metadata[key] === value.join("=")) &&
-    (!state || String(state).includes(sandbox.state)) &&
-    (!template || template.replace(/:default$/, "") === sandbox.template) &&
+    (!state || String(state).includes(publicState(sandbox))) &&
+    (!template ||
+      [sandbox.template, templateNameOf(sandbox.snapshot ?? "")].includes(templateNameOf(template))) &&
     (!startedAfter || sandbox.startedAt >= Date.parse(startedAfter));
 }
 
@@ -64,18 +66,19 @@ export function addListRoutes(app: App, { sandboxes }: Services): void {
     app.openapi(route, (context) => {
       const query = context.req.valid("query");
       const comesBefore = (a: string, b: string): boolean => (query.order === "asc" ? a < b : a > b);
+      // The older route has neither pages nor paused sandboxes.
+      const isOlder = path === "/sandboxes";
       const matching = sandboxes
-        .running()
-        .filter(({ teamId }) => teamId === context.get("teamId"))
+        .all()
+        .filter(({ teamId, state }) => teamId === context.get("teamId") && (!isOlder || state === "running"))
         .filter(matcher(query));
       const remaining = matching
         .map((sandbox) => ({ sandbox, cursor: cursorOf(sandbox) }))
         .filter(({ cursor }) => !query.nextToken || comesBefore(query.nextToken, cursor))
         .toSorted((a, b) => (comesBefore(a.cursor, b.cursor) ? -1 : 1));
-      // The older route has no pages.
-      const page = path === "/sandboxes" ? remaining : remaining.slice(0, query.limit);
+      const page = isOlder ? remaining : remaining.slice(0, query.limit);
       if (page.length < remaining.length) context.header("X-Next-Token", page.at(-1)!.cursor);
-      context.header("X-Total-Running", String(matching.length));
+      context.header("X-Total-Running", String(matching.filter(({ state }) => state === "running").length));
       return context.json(
         page.map(({ sandbox }) => listed(sandbox)),
         200,

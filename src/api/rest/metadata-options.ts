@@ -2,10 +2,15 @@
 import { GloveboxError } from "../../errors.ts";
 
 const PREFIX = "glovebox.";
+const SERVICE_PREFIX = `${PREFIX}service.`;
 
 const READERS = {
   name: (text: string): string => text.trim().toLowerCase(),
   list: (text: string): string[] => text.split(/[\s,]+/).filter(Boolean),
+  flag(text: string, key: string): boolean {
+    if (/^\s*(true|false)\s*$/i.test(text)) return /true/i.test(text);
+    throw invalid(`${key} must be true or false, not "${text}".`);
+  },
   count(text: string, key: string): number {
     if (/^\s*\d+\s*$/.test(text)) return Number(text);
     throw invalid(`${key} must be a whole number, not "${text}".`);
@@ -26,12 +31,12 @@ export function withMetadataOptions<const Options extends Kinds>(
   const merged: Record<string, unknown> = { ...given };
   for (const [key, text] of Object.entries(metadata ?? {})) {
     const spelling = key.trim().toLowerCase();
-    if (!spelling.startsWith(PREFIX)) continue;
+    if (!spelling.startsWith(PREFIX) || spelling.startsWith(SERVICE_PREFIX)) continue;
     const names = Object.keys(options);
     const name = names.find((option) => (PREFIX + option).toLowerCase() === spelling);
     if (!name)
       throw invalid(
-        `The metadata key "${key}" is no option. There are: ${names.map((option) => PREFIX + option).join(", ")}.`,
+        `The metadata key "${key}" is no option. There are: ${names.map((option) => PREFIX + option).join(", ")}, ${SERVICE_PREFIX}NAME.`,
       );
     const value = READERS[options[name]!](text, key);
     if (JSON.stringify(merged[name] ?? value) !== JSON.stringify(value))
@@ -39,6 +44,14 @@ export function withMetadataOptions<const Options extends Kinds>(
     merged[name] = value;
   }
   return merged as Values<Options>;
+}
+
+export function servicesIn(
+  metadata: Record<string, string> | null | undefined,
+): { name: string; command: string }[] {
+  return Object.entries(metadata ?? {})
+    .filter(([key]) => key.trim().toLowerCase().startsWith(SERVICE_PREFIX))
+    .map(([key, command]) => ({ name: key.trim().slice(SERVICE_PREFIX.length), command }));
 }
 
 function invalid(message: string): GloveboxError {

@@ -1,6 +1,6 @@
 /** What a sandbox may reach, and what it has reached. */
 import { createRoute, z } from "@hono/zod-openapi";
-import { notFound } from "../../sandboxes/sandboxes.ts";
+import { notFound } from "../../sandboxes/sandbox.ts";
 import { suggestPolicy } from "../../sandboxes/traffic.ts";
 import type { Services } from "../services.ts";
 import { NetworkUpdate, toEgressRules } from "./network-schemas.ts";

@@ -2,10 +2,11 @@
 import { z } from "@hono/zod-openapi";
 import { textSize, Variables } from "../variables.ts";
 import { NetworkView, NewNetwork } from "./network-schemas.ts";
+import { NewService } from "./service-schemas.ts";
 
 const MAX_TIMEOUT_S = 365 * 24 * 3600;
 
-const Seconds = z.int().min(0).max(MAX_TIMEOUT_S).describe("Seconds from now.");
+export const Seconds = z.int().min(0).max(MAX_TIMEOUT_S).describe("Seconds from now.");
 const Count = z.int().positive();
 const Time = z.iso.datetime();
 
@@ -20,6 +21,20 @@ const unsupported = (feature: string): z.ZodType =>
     .optional()
     .describe("Refused unless it is empty.");
 
+export const SandboxName = z
+  .string()
+  .toLowerCase()
+  .regex(/^(?!s[0-9a-f]{24}$|metrics$)[a-z0-9][a-z0-9_.-]{0,127}$/, {
+    error: 'a name has up to 128 letters, digits, "_", "." and "-", and is neither an id nor "metrics"',
+  });
+export const IdleTimeout = z.int().min(1).max(MAX_TIMEOUT_S);
+
+const VolumeMount = z.strictObject({
+  name: z.string().max(256),
+  path: z.string().max(1024),
+  readOnly: z.boolean().optional(),
+});
+
 export const NewSandbox = z
   .strictObject({
     templateID: z.string().min(1).max(256),
@@ -29,29 +44,40 @@ export const NewSandbox = z
       .refine((metadata) => textSize(metadata) <= 64 * 1024, { error: "it must be 64 KiB at most" })
       .nullish()
       .describe(
-        "The keys glovebox.lane, .cpuCount, .memoryMB, .diskSizeMB, .policy and .allowIn act as the fields of those names, and .maxConnections, .maxBytesPerSecond and .maxTotalBytes as the network's limits.",
+        "The keys glovebox.lane, .cpuCount, .memoryMB, .diskSizeMB, .name, .persistent, .idleTimeout, .policy and .allowIn act as the fields of those names, and .maxConnections, .maxBytesPerSecond and .maxTotalBytes as the network's limits. glovebox.service.NAME gives a service's command, and glovebox.readOnly lists the paths of the volumes to mount read-only.",
       ),
     envVars: Variables.nullish(),
     secure: z.boolean().nullish().describe("Every sandbox needs its token, whatever this says."),
     allow_internet_access: z.boolean().nullish(),
     network: NewNetwork.nullish(),
-    autoPause: unsupported("pausing"),
+    autoPause: z.boolean().nullish(),
     autoPauseMemory: z.boolean().nullish(),
-    autoResume: z.strictObject({ enabled: unsupported("pausing") }).nullish(),
-    volumeMounts: unsupported("volumes"),
+    autoResume: z.strictObject({ enabled: z.boolean().nullish() }).nullish(),
+    volumeMounts: z.array(VolumeMount).max(100).nullish(),
     mcp: unsupported("the MCP gateway"),
     iam: z.strictObject({ tokens: unsupported("identity tokens") }).nullish(),
     lane: z.string().max(64).optional(),
     cpuCount: Count.optional(),
     memoryMB: Count.optional(),
     diskSizeMB: Count.optional(),
+    name: SandboxName.optional().describe(
+      "If a sandbox has this name already, the call resumes it and returns it.",
+    ),
+    persistent: z
+      .boolean()
+      .optional()
+      .describe("It has no time limit, and its files outlive a crash of the host."),
+    idleTimeout: IdleTimeout.optional().describe(
+      "After this many idle seconds, it does what it does at its timeout.",
+    ),
+    services: z.array(NewService).max(100).optional(),
   })
   .openapi("NewSandbox");
 
 export const NewTimeout = z.object({ timeout: Seconds });
 export const Reconnection = z.object({
   timeout: Seconds.nullish(),
-  memory: z.literal(true, { error: "Glovebox cannot boot a running sandbox afresh. Leave it out" }).nullish(),
+  memory: z.boolean().nullish().describe("False boots a paused sandbox afresh from its files."),
 });
 export const NewResources = z.strictObject({ cpuCount: Count.optional(), memoryMB: Count.optional() });
 
@@ -59,6 +85,7 @@ const Identity = {
   sandboxID: z.string(),
   templateID: z.string(),
   alias: z.string(),
+  name: z.string().optional(),
   clientID: z.string(),
   envdVersion: z.string(),
 };
@@ -72,18 +99,22 @@ export const ConnectedSandbox = z
   })
   .openapi("Sandbox");
 
+export const CreatedSandbox = ConnectedSandbox.extend({
+  created: z.boolean().describe("False if a sandbox with this name was there already."),
+}).openapi("CreatedSandbox");
+
 export const ListedSandbox = z
   .object({
     ...Identity,
     startedAt: Time,
     endAt: Time,
-    state: z.literal("running"),
+    state: z.enum(["running", "paused"]),
     lane: z.string(),
     cpuCount: Count,
     memoryMB: Count,
     diskSizeMB: Count,
     metadata: z.record(z.string(), z.string()),
-    volumeMounts: z.array(z.object({ name: z.string(), path: z.string() })),
+    volumeMounts: z.array(VolumeMount),
   })
   .openapi("ListedSandbox");
 
@@ -91,7 +122,10 @@ export const SandboxDetail = ListedSandbox.extend({
   ...Access,
   allowInternetAccess: z.boolean().optional(),
   network: NetworkView,
-  lifecycle: z.object({ onTimeout: z.literal("kill"), autoResume: z.boolean() }),
+  lifecycle: z.object({ onTimeout: z.enum(["kill", "pause"]), autoResume: z.boolean() }),
+  pauseMode: z.enum(["full", "filesystem"]).optional().describe("What it kept, while it is paused."),
+  persistent: z.boolean(),
+  idleTimeout: Count.optional(),
 }).openapi("SandboxDetail");
 
 export const Metric = z

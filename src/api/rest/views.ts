@@ -13,14 +13,19 @@ const ENVD_VERSION = "0.6.13";
 
 type Identity = Omit<z.infer<typeof ConnectedSandbox>, "domain" | "envdAccessToken">;
 
-function identity({ id, template }: Sandbox): Identity {
+function identity({ id, name, template, snapshot = template }: Sandbox): Identity {
   return {
     sandboxID: id,
-    templateID: template,
-    alias: template,
+    name,
+    templateID: snapshot,
+    alias: snapshot,
     clientID: "glovebox",
     envdVersion: ENVD_VERSION,
   };
+}
+
+export function publicState({ state }: Sandbox): "running" | "paused" {
+  return state === "running" ? state : "paused";
 }
 
 export function connected(sandbox: Sandbox, { domain, teams }: Services): z.infer<typeof ConnectedSandbox> {
@@ -34,25 +39,28 @@ export function listed(sandbox: Sandbox): z.infer<typeof ListedSandbox> {
     ...identity(sandbox),
     startedAt: new Date(sandbox.startedAt).toISOString(),
     endAt: new Date(sandbox.endAt).toISOString(),
-    state: "running",
+    state: publicState(sandbox),
     lane,
     cpuCount: resources.cpuCount,
     memoryMB: resources.memoryMiB,
     diskSizeMB: resources.diskMiB,
     metadata,
-    volumeMounts: [],
+    volumeMounts: sandbox.volumes.map(({ name, path, isReadOnly }) => ({ name, path, readOnly: isReadOnly })),
   };
 }
 
 export function detail(sandbox: Sandbox, services: Services): z.infer<typeof SandboxDetail> {
-  const { network } = sandbox;
+  const { network, lifecycle, state } = sandbox;
   const allowPublicTraffic = isPublic(sandbox, services.teams) && network.allowPublicTraffic;
   return {
     ...listed(sandbox),
     ...connected(sandbox, services),
     allowInternetAccess: network.allowInternetAccess,
     network: networkView({ ...network, allowPublicTraffic }),
-    lifecycle: { onTimeout: "kill", autoResume: false },
+    lifecycle: { onTimeout: lifecycle.onTimeout === "ended" ? "kill" : "pause", autoResume: lifecycle.wakes },
+    pauseMode: state === "running" ? undefined : state === "frozen" ? "full" : "filesystem",
+    persistent: lifecycle.isPersistent,
+    idleTimeout: lifecycle.idleTimeoutMs && lifecycle.idleTimeoutMs / 1000,
   };
 }
 

@@ -50,6 +50,12 @@ export const SETTINGS: Record<SettingName, Setting> = {
     help: "crun or runc, by name or path (default: the first on the PATH)",
     example: '"runc"',
   },
+  maxFrozenMemory: {
+    type: "number",
+    argument: "MiB",
+    help: "the memory that paused sandboxes may hold, past which the oldest keep only their files",
+    example: "8192",
+  },
   allowPrivate: {
     type: "list",
     argument: "cidr",

@@ -17,6 +17,7 @@ const CHECKS: Record<SettingName, Check> = {
   pool: count,
   overcommit: positiveNumber,
   runtime: (text, folder) => (text.includes("/") ? resolve(folder, text) : text),
+  maxFrozenMemory: count,
   allowPrivate: (text) => parseAddressRule(text).text,
   dns: checkResolver,
   proxy: checkProxy,

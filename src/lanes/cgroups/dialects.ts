@@ -19,6 +19,7 @@ export interface Dialect {
   memoryLimit(bytes: number): Setting[];
   cpuWeight(cpuCount: number): Setting;
   cpuTimeFile: string;
+  freezing: { freeze: Setting; thaw: Setting; stateFile: string; frozen: RegExp };
   parseCpuTimeMs(text: string): number;
 }
 
@@ -46,6 +47,12 @@ export function dialectOf(version: 1 | 2, memoryFolder: string): Dialect {
         ...noSwap,
       ],
       cpuWeight: (cpuCount) => ["cpu.shares", Math.min(512 * cpuCount, 262_144)],
+      freezing: {
+        freeze: ["freezer.state", "FROZEN"],
+        thaw: ["freezer.state", "THAWED"],
+        stateFile: "freezer.state",
+        frozen: /^FROZEN/,
+      },
       cpuTimeFile: "cpuacct.usage",
       parseCpuTimeMs: (text) => Number(text) / 1e6,
     };
@@ -60,6 +67,12 @@ export function dialectOf(version: 1 | 2, memoryFolder: string): Dialect {
     effectiveCoresFile: "cpuset.cpus.effective",
     memoryLimit: (bytes) => [["memory.max", bytes], ...noSwap],
     cpuWeight: (cpuCount) => ["cpu.weight", Math.min(50 * cpuCount, 10_000)],
+    freezing: {
+      freeze: ["cgroup.freeze", 1],
+      thaw: ["cgroup.freeze", 0],
+      stateFile: "cgroup.events",
+      frozen: /^frozen 1/m,
+    },
     cpuTimeFile: "cpu.stat",
     parseCpuTimeMs: (text) => statistic(text, "usage_usec") / 1e3,
   };

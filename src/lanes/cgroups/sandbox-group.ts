@@ -6,7 +6,7 @@
 import { readFileSync } from "node:fs";
 import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-
+import { setTimeout as sleep } from "node:timers/promises";
 import { GloveboxError, hasCode } from "../../errors.ts";
 import { parseCoreList } from "../cores.ts";
 import { type MemoryUse, MIB } from "../lane.ts";
@@ -18,6 +18,7 @@ import type { CgroupTree } from "./tree.ts";
 
 const AGENT_MEMORY_MIB = 128;
 const AGENT_PROCESSES = 256;
+const MAX_FREEZE_MS = 10_000;
 
 export interface GroupLimits {
   cores: number[];
@@ -119,19 +120,41 @@ export class SandboxGroup {
     return { usedBytes: Math.max(0, total - cacheBytes), cacheBytes };
   }
 
+  /** Resolves once no process can run. A process in a system call stops when the call ends. */
+  async freeze(): Promise<void> {
+    const { freeze, stateFile, frozen } = this.#tree.dialect.freezing;
+    const giveUpAt = performance.now() + MAX_FREEZE_MS;
+    for (let waitMs = 0; performance.now() < giveUpAt; waitMs = Math.min(50, 2 * waitMs || 1)) {
+      if (waitMs > 0) await sleep(waitMs);
+      await writeFile(join(this.#parent.freezer, freeze[0]), String(freeze[1]));
+      if (frozen.test(await readFile(join(this.#parent.freezer, stateFile), "utf8"))) return;
+    }
+    await this.thaw();
+    throw new GloveboxError(
+      "deadline_exceeded",
+      `The sandbox could not be frozen within ${MAX_FREEZE_MS / 1000} s, because a process is waiting on a disk or a bucket. It runs on. Try again.`,
+    );
+  }
+
+  async thaw(): Promise<void> {
+    const [file, value] = this.#tree.dialect.freezing.thaw;
+    await writeFile(join(this.#parent.freezer, file), String(value), { flag: "r+" }).catch(ignoreIfGone);
+  }
+
+  async hasAgent(): Promise<boolean> {
+    return (await readIfPresent(join(this.#parent.pids, "agent", "cgroup.procs"))) !== "";
+  }
+
   async kill(): Promise<void> {
     if (this.#tree.dialect.version === 2) {
       return writeFile(join(this.#parent.pids, "cgroup.kill"), "1").catch(ignoreIfGone);
     }
     // When the agent dies the kernel kills the rest of its namespace, however fast that forks.
-    const agents = await readIfPresent(join(this.#parent.pids, "agent", "cgroup.procs"));
-    for (const pid of agents.match(/^[1-9]\d*/gm) ?? []) {
-      try {
-        process.kill(Number(pid), "SIGKILL");
-      } catch (error) {
-        if (!hasCode(error, "ESRCH")) throw error;
-      }
-    }
+    await killMembers(join(this.#parent.pids, "agent"));
+    if (!(await readIfPresent(join(this.#parent.freezer, "freezer.state"))).startsWith("F")) return;
+    // Frozen processes die only when thawed, and none may run for a moment before the agent's death reaches it.
+    await killMembers(this.#parent.freezer);
+    await this.thaw();
   }
 
   /** The agent's cgroup comes first, since its death takes the rest of the sandbox along. */
@@ -163,6 +186,16 @@ export class SandboxGroup {
       ...limit(this.#workFolder("memory"), memoryMiB),
       ...limit(this.#parent.memory, memoryMiB + AGENT_MEMORY_MIB),
     ];
+  }
+}
+
+async function killMembers(folder: string): Promise<void> {
+  for (const pid of (await readIfPresent(join(folder, "cgroup.procs"))).match(/^[1-9]\d*/gm) ?? []) {
+    try {
+      process.kill(Number(pid), "SIGKILL");
+    } catch (error) {
+      if (!hasCode(error, "ESRCH")) throw error;
+    }
   }
 }
 

@@ -1,6 +1,6 @@
 /** The container lane: namespaces, seccomp and cgroups on the host's own kernel, set up by crun or runc. */
 import { mkdirSync, realpathSync } from "node:fs";
-import { mkdir, readdir } from "node:fs/promises";
+import { readdir } from "node:fs/promises";
 import { availableParallelism } from "node:os";
 import { dirname, join } from "node:path";
 import { GloveboxError, messageOf } from "../../errors.ts";
@@ -11,13 +11,13 @@ import { type Lane, type LaneLimits, MissingRequirement } from "../lane.ts";
 import { Spawner } from "../spawner.ts";
 import { openDisks } from "./disk.ts";
 import { ContainerMachine, type Shared } from "./machine.ts";
-import { DISK_NAME, planContainer, STAGE } from "./plan.ts";
 import { findRuntime } from "./runtime.ts";
+import { STAGE } from "./stage.ts";
 
 export interface ContainerLaneOptions {
   /** The lane keeps its files in `container` and `container-state` under this. */
   lanesFolder: string;
-  /** Holds the built `agent` and `spawner`. */
+  /** Holds the built C programs. */
   programsFolder: string;
   /** What all sandboxes together may really use. */
   memoryMiB: number;
@@ -27,7 +27,8 @@ export interface ContainerLaneOptions {
 const TRAITS = {
   name: "container",
   boundary: "shared-kernel",
-  snapshotKeeps: "nothing",
+  pauseKeeps: "memory",
+  snapshotKeeps: "files",
   gpu: "none",
 } as const;
 const DEFAULT_DISK_MIB = 10_240;
@@ -85,33 +86,18 @@ async function openLane(spawner: Spawner, options: ContainerLaneOptions): Promis
   const idRanges = new IdRanges(join(dirname(STAGE), "ids"));
   const cgroups = await openCgroupTree(stateFolder, options.memoryMiB);
   const cores = new Cores(cgroups.cores);
-  const shared: Shared = { sandboxesFolder, runtimeStateFolder, spawner, cgroups, cores, idRanges };
   const limits = limitsFor(cgroups.cores.length, options.memoryMiB);
+  const { programsFolder } = options;
+  const folders = { sandboxesFolder, runtimeStateFolder, programsFolder };
+  const shared: Shared = { ...folders, spawner, cgroups, cores, idRanges, disks, limits, runtime };
 
   return {
     descriptor: { ...TRAITS, limits, runtime: runtime.version, available: true },
 
-    async boot(id, { layerFolders }, { cpuCount, memoryMiB, diskMiB }) {
+    async boot(id, blueprint) {
       const machine = new ContainerMachine(id, shared);
-      const { folder, group } = machine;
-      const chosenCores = cores.choose(id, cpuCount);
-      cores.assign(id, chosenCores);
       try {
-        await mkdir(folder, { mode: 0o700 });
-        const plan = planContainer({
-          id,
-          folder,
-          firstId: await idRanges.claim(folder),
-          group,
-          limits: { cores: chosenCores, memoryMiB, processes: limits.processes },
-          sharedMemoryMiB: limits.sharedMemoryMiB,
-          diskSteps: disks.creationSteps(join(folder, DISK_NAME), diskMiB),
-          layerFolders,
-          agentProgram: join(options.programsFolder, "agent"),
-          runtime,
-          runtimeStateFolder,
-        });
-        await spawner.run(plan);
+        await machine.create(blueprint);
         return machine;
       } catch (error) {
         await machine.destroy();

@@ -1,22 +1,20 @@
 /** Everything that starting a container takes, as data. */
+import { randomUUID } from "node:crypto";
 import { join } from "node:path";
 import type { GroupLimits, SandboxGroup } from "../cgroups/sandbox-group.ts";
 import { IDS_PER_SANDBOX } from "../id-ranges.ts";
 import { ociConfig } from "../oci/config.ts";
 import type { Step } from "../steps.ts";
-import { MOUNT_OPTIONS } from "./disk.ts";
 import type { Runtime } from "./runtime.ts";
+import { DISK, ROOT, STAGE, stageSteps, USER_NAMESPACE } from "./stage.ts";
 
-/** Each plan mounts its own tmpfs here, in its own mount namespace. On the host the folder stays empty. */
-export const STAGE = "/run/glovebox/stage";
 export const SOCKET_NAME = "agent.sock";
-export const DISK_NAME = "disk.ext4";
 
 const LISTENER_FD = 3;
-const USER_NAMESPACE = join(STAGE, "user-namespace");
 const NETWORK_NAMESPACE = join(STAGE, "network-namespace");
+const PID_FILE = join(STAGE, "pid");
+const BOOT_ID = join(STAGE, "boot-id");
 const CAPTURE_FD_COUNT = 3;
-const ROOT = join(STAGE, "root");
 
 /** The sandbox would otherwise inherit the server's. runc cannot set them itself without CAP_SYS_RESOURCE. */
 const RESOURCE_LIMITS: Step[] = [
@@ -35,8 +33,11 @@ export interface Container {
   group: SandboxGroup;
   limits: GroupLimits;
   sharedMemoryMiB: number;
+  /** They leave the disk mounted at `DISK`. */
   diskSteps: Step[];
   layerFolders: string[];
+  /** They come once the root is mounted. */
+  volumeSteps: Step[];
   agentProgram: string;
   runtime: Runtime;
   runtimeStateFolder: string;
@@ -70,11 +71,11 @@ export function planContainer(container: Container): Step[] {
   return [
     ...group.creationSteps(container.limits),
     ...inherited,
+    ...stageSteps(),
     ...container.diskSteps,
-    ["private-mounts"],
-    ["mount-tmpfs", STAGE, "mode=755,size=1m"],
     ["namespaces", USER_NAMESPACE, NETWORK_NAMESPACE, firstId, IDS_PER_SANDBOX],
     ...rootSteps(container),
+    ...container.volumeSteps,
     ["bind-file", container.agentProgram, agent.program],
     ["create", join(STAGE, "config.json"), JSON.stringify(config)],
     // The runtime starts in `work`, which so becomes the root of the sandbox's cgroup namespace.
@@ -83,15 +84,19 @@ export function planContainer(container: Container): Step[] {
     ...RESOURCE_LIMITS,
     ...runtime.preparation,
     [
-      "exec",
+      "run",
       runtime.program,
       ...flags,
       "run",
       "--detach",
       `--bundle=${STAGE}`,
+      `--pid-file=${PID_FILE}`,
       `--preserve-fds=${inherited.length + CAPTURE_FD_COUNT}`,
       id,
     ],
+    // Programs tell by this that their old locks and pid files are stale. runc refuses to mount it itself.
+    ["create", BOOT_ID, `${randomUUID()}\n`],
+    ["cover-inside", "/proc/sys/kernel/random/boot_id", BOOT_ID, PID_FILE],
   ];
 }
 
@@ -112,19 +117,15 @@ function networkSteps(firstId: number, captureFd: number): Step[] {
 }
 
 /** Layers and the disk store unshifted ids. Idmapped mounts show them shifted into the sandbox's range. */
-function rootSteps({ folder, firstId, layerFolders }: Container): Step[] {
-  const disk = join(STAGE, "disk");
+function rootSteps({ firstId, layerFolders }: Container): Step[] {
   const shifted = join(STAGE, "writable");
   const layers = layerFolders.map((source, index) => ({ source, target: join(STAGE, `layer-${index}`) }));
   const lower = layers.map(({ target }) => target).toReversed();
   const overlayOptions = `lowerdir=${lower.join(":")},upperdir=${shifted}/upper,workdir=${shifted}/work,metacopy=off,redirect_dir=off,index=off`;
   const mkdirs = (...paths: string[]): Step[] => paths.map((path) => ["mkdir", path, 0o755]);
   return [
-    ...mkdirs(disk, shifted, ROOT, ...lower),
-    ["mount-image", join(folder, DISK_NAME), disk, MOUNT_OPTIONS],
-    // Real folders in the top layer hide an image's links at the places where the runtime mounts.
-    ...mkdirs(...["work", "upper", "upper/dev", "upper/proc", "upper/sys"].map((path) => join(disk, path))),
-    ["bind-idmapped", disk, shifted, USER_NAMESPACE],
+    ...mkdirs(shifted, ROOT, ...lower),
+    ["bind-idmapped", DISK, shifted, USER_NAMESPACE],
     ...layers.map(({ source, target }): Step => [
       "bind-idmapped",
       source,

@@ -1,0 +1,120 @@
+// Turns a worker into a service's supervisor, which stays root: it keeps the log, and restarts what fails.
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "loop.h"
+#include "worker.h"
+
+enum { MAX_LOG_BYTES = 1024 * 1024, FIRST_DELAY_MS = 100, MAX_DELAY_MS = 30 * 1000, STEADY_MS = 10 * 1000 };
+
+static const char *log_path;
+static int log_fd = -1;
+
+// The file is opened afresh if it is full or was removed. A full disk costs the log its lines, and the service nothing.
+static void write_log(const char *bytes, size_t size) {
+  struct stat status;
+  bool is_open = log_fd >= 0 && fstat(log_fd, &status) == 0 && status.st_nlink > 0;
+  if (is_open && status.st_size >= MAX_LOG_BYTES) {
+    char *older = format("%s.1", log_path);
+    rename(log_path, older);
+    free(older);
+    is_open = false;
+  }
+  if (!is_open) {
+    close(log_fd);
+    log_fd = open(log_path, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0644);
+  }
+  if (write(log_fd, bytes, size) < 0) return;
+}
+
+static void note(char *text) {
+  char time_text[32];
+  strftime(time_text, sizeof time_text, "%FT%TZ", gmtime(&(time_t){time(NULL)}));
+  char *line = format("glovebox %s: %s\n", time_text, text);
+  write_log(line, strlen(line));
+  free(line);
+  free(text);
+}
+
+static ssize_t copy_output(int output) {
+  static char bytes[CHUNK_BYTES];
+  ssize_t size = read(output, bytes, sizeof bytes);
+  if (size > 0) write_log(bytes, size);
+  return size;
+}
+
+static _Noreturn void become_service(const struct user *user, const struct launch *launch, int output) {
+  setpgid(0, 0);
+  dup2(output, STDOUT_FILENO);
+  dup2(output, STDERR_FILENO);
+  // The program can then open its output again as /dev/stdout.
+  if (fchown(output, user->uid, user->gid) < 0) _exit(126);
+  become_user(user);
+  if (chdir(launch->folder) == 0) execute(launch);
+  dprintf(STDERR_FILENO, "Cannot run %s in %s: %m\n", launch->arguments[0], launch->folder);
+  _exit(127);
+}
+
+// Returns the wait status. What a successful run leaves in the background stays, and is logged until it ends.
+static int run_once(const struct user *user, const struct launch *launch, int exits) {
+  int ends[2], status = W_EXITCODE(126, 0);
+  if (pipe2(ends, O_CLOEXEC) < 0) return status;
+  pid_t child = fork();
+  if (child == 0) become_service(user, launch, ends[1]);
+  close(ends[1]);
+  struct pollfd sources[] = {{.fd = ends[0], .events = POLLIN}, {.fd = exits, .events = POLLIN}};
+  while (child > 0 && waitpid(child, &status, WNOHANG) == 0) {
+    struct signalfd_siginfo delivered;
+    poll(sources, 2, -1);
+    if (sources[0].revents && copy_output(ends[0]) <= 0) sources[0].fd = -1;
+    if (sources[1].revents && read(exits, &delivered, sizeof delivered) < 0) continue;
+  }
+  if (status != 0) {
+    // Its children would keep the port that the next run needs.
+    if (child > 0) kill(-child, SIGKILL);
+    fcntl(ends[0], F_SETFL, O_NONBLOCK);
+  }
+  for (int reads = 0; (status == 0 || reads++ < 16) && copy_output(ends[0]) > 0;) {}
+  close(ends[0]);
+  return status;
+}
+
+void serve_supervise(const struct user *user, struct reader *request) {
+  char *path = take_path(request, user);
+  struct launch launch = take_launch(user, request);
+  make_parents(path, &(struct user){0});
+  log_path = path;
+
+  sigset_t child_exits;
+  sigemptyset(&child_exits);
+  sigaddset(&child_exits, SIGCHLD);
+  sigprocmask(SIG_BLOCK, &child_exits, NULL);
+  int exits = or_fail(signalfd(-1, &child_exits, SFD_CLOEXEC));
+  or_fail(setsid());
+  connect_pipes(false);
+  // The agent takes this as it takes a command's exec: it has started.
+  or_fail(dup3(STDIN_FILENO, AGENT_FD, O_CLOEXEC));
+
+  for (int delay_ms = FIRST_DELAY_MS;; delay_ms = delay_ms < MAX_DELAY_MS / 2 ? 2 * delay_ms : MAX_DELAY_MS) {
+    int64_t started_at_ms = now_ms();
+    note(format("starting"));
+    int status = run_once(user, &launch, exits);
+    if (status == 0) break;
+    if (now_ms() - started_at_ms >= STEADY_MS) delay_ms = FIRST_DELAY_MS;
+    if (WIFEXITED(status)) note(format("exit status %d; restarting in %d ms", WEXITSTATUS(status), delay_ms));
+    else note(format("ended by signal %d; restarting in %d ms", WTERMSIG(status), delay_ms));
+    poll(NULL, 0, delay_ms);
+  }
+  note(format("finished"));
+  _exit(0);
+}

@@ -1,0 +1,29 @@
+// The layer tool: reads folders that sandboxes wrote, as overlayfs lays them out, and follows no link in them.
+// Nothing may write to those folders while it runs. Layers are listed top first.
+//
+//   layers capture NEW_LAYER RESERVE_BYTES UPPER NEW_INDEX [LAST_INDEX]
+//     Copies what has changed in UPPER since LAST_INDEX was written, or else all of it.
+//   layers merge NEW_LAYER RESERVE_BYTES COUNT LAYER...
+//     Copies the first COUNT layers into one that has the same effect on the rest.
+//   layers compare OUTPUT MAX_CHANGES COUNT LAYER...
+//     Lists how the stack of the first COUNT layers differs from the stack of the rest.
+#include <err.h>
+#include <signal.h>
+#include <string.h>
+
+#include "layers.h"
+
+int main(int argc, char **argv) {
+  static const struct {
+    const char *name;
+    void (*run)(char **args, int count);
+  } commands[] = {{"capture", capture}, {"merge", merge}, {"compare", compare}};
+  // Sent when another process opens a file on which we hold a lease.
+  signal(SIGIO, SIG_IGN);
+  for (size_t i = 0; argc >= 6 && i < sizeof commands / sizeof *commands; i++) {
+    if (strcmp(argv[1], commands[i].name) != 0) continue;
+    commands[i].run(argv + 2, argc - 2);
+    return 0;
+  }
+  errx(2, "usage: layers capture|merge|compare ARGUMENTS");
+}

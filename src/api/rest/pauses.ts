@@ -1,0 +1,74 @@
+/** Pausing a sandbox, and connecting to one, which resumes it. */
+import { createRoute, z } from "@hono/zod-openapi";
+import { GloveboxError } from "../../errors.ts";
+import type { Services } from "../services.ts";
+import { DEFAULT_TIMEOUT_S } from "./create.ts";
+import { API_KEY, type App, body, BY_ID, FAILURE, json } from "./route.ts";
+import { ConnectedSandbox, Reconnection } from "./schemas.ts";
+import { connected } from "./views.ts";
+
+const pause = createRoute({
+  method: "post",
+  path: "/sandboxes/{sandboxID}/pause",
+  summary: "Pause a sandbox",
+  security: API_KEY,
+  request: {
+    params: BY_ID,
+    body: body(
+      z.object({
+        memory: z.boolean().nullish().describe("False keeps only its files, and frees its memory."),
+      }),
+    ),
+  },
+  responses: { 204: { description: "It is paused, and its files are on the host's disk." }, ...FAILURE },
+});
+
+export function addPauseRoutes(app: App, services: Services): void {
+  const { sandboxes } = services;
+
+  app.openapi(pause, async (context) => {
+    const sandbox = await sandboxes.get(context.get("teamId"), context.req.valid("param").sandboxID);
+    await sandboxes.pauses.pause(sandbox, context.req.valid("json").memory === false ? "stored" : "frozen");
+    return context.body(null, 204);
+  });
+
+  for (const path of [
+    "/v2/sandboxes/{sandboxID}/connect",
+    "/sandboxes/{sandboxID}/connect",
+    "/sandboxes/{sandboxID}/resume",
+  ]) {
+    const connect = createRoute({
+      method: "post",
+      path,
+      summary:
+        "Get a sandbox's token, resume it if it is paused, and lengthen its timeout if that is shorter",
+      security: API_KEY,
+      request: { params: BY_ID, body: body(Reconnection) },
+      responses: {
+        200: json(ConnectedSandbox, "It was running."),
+        201: json(ConnectedSandbox, "It was paused, and is running now."),
+        ...FAILURE,
+      },
+    });
+    app.openapi(connect, async (context) => {
+      const sandbox = await sandboxes.get(context.get("teamId"), context.req.valid("param").sandboxID);
+      const { timeout, memory } = context.req.valid("json");
+      const wasRunning = sandbox.state === "running";
+      if (memory === true && sandbox.state === "stored")
+        throw new GloveboxError(
+          "invalid_argument",
+          "The sandbox kept only its files. Leave memory out to boot it afresh.",
+        );
+      // Older SDKs try this route first, and take a 409 for "it runs".
+      if (wasRunning && path.endsWith("/resume"))
+        throw new GloveboxError("already_exists", "The sandbox is already running.");
+      sandboxes.deadlines.touch(sandbox.id);
+      await sandboxes.pauses.connect(sandbox, (timeout ?? DEFAULT_TIMEOUT_S) * 1000, {
+        reboots: memory === false,
+      });
+      return wasRunning
+        ? context.json(connected(sandbox, services), 200)
+        : context.json(connected(sandbox, services), 201);
+    });
+  }
+}

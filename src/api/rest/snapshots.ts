@@ -1,0 +1,169 @@
+/** Taking, listing and deleting snapshots. */
+import { createRoute, z } from "@hono/zod-openapi";
+import { GloveboxError, messageOf } from "../../errors.ts";
+import { layersOf } from "../../layers/stack.ts";
+import type { Snapshot } from "../../sandboxes/snapshots.ts";
+import type { Services } from "../services.ts";
+import { API_KEY, type App, body, BY_ID, FAILURE, json, pageSize } from "./route.ts";
+
+export const NeedsMemory = z
+  .boolean()
+  .nullish()
+  .describe("True is refused where the lane's snapshotKeeps is files.");
+
+export const SnapshotView = z
+  .object({
+    snapshotID: z.string().describe("Starts sandboxes. It is the snapshot's name, if it has one."),
+    names: z.array(z.string()),
+    buildID: z.string().describe("Stands for this very snapshot, even after a newer one has taken its name."),
+    sandboxID: z.string().optional(),
+    templateID: z.string(),
+    createdAt: z.iso.datetime(),
+    memory: z.boolean(),
+    sizeBytes: z.int().describe("Of all its layers, which other snapshots may share."),
+    durable: z.boolean().describe("Whether the blob store has all of it."),
+    durableError: z.string().optional().describe("Why the last upload failed. It will be tried again."),
+  })
+  .openapi("Snapshot");
+
+const NewSnapshot = z.strictObject({
+  name: z.string().max(512).nullish(),
+  memory: NeedsMemory,
+  durable: z.boolean().nullish().describe("True waits for the upload to the blob store."),
+});
+
+export const BY_REFERENCE = z.object({ snapshotID: z.string() });
+
+const create = createRoute({
+  method: "post",
+  path: "/sandboxes/{sandboxID}/snapshots",
+  summary: "Take a snapshot of a sandbox, running or paused",
+  security: API_KEY,
+  request: { params: BY_ID, body: body(NewSnapshot) },
+  responses: { 201: json(SnapshotView, "It is on the host's disk."), ...FAILURE },
+});
+
+const list = createRoute({
+  method: "get",
+  path: "/snapshots",
+  summary: "List snapshots, newest first",
+  security: API_KEY,
+  request: {
+    query: z.object({
+      sandboxID: z.string().optional(),
+      name: z.string().optional().describe("Without a tag, it matches every tag."),
+      superseded: z.stringbool().default(false).describe("Also those whose name a newer snapshot has taken."),
+      limit: pageSize(100),
+      nextToken: z
+        .string()
+        .regex(/^\d{15}-\w+$/, { error: "pass on the X-Next-Token of the last page unchanged" })
+        .optional(),
+    }),
+  },
+  responses: { 200: json(z.array(SnapshotView), "One page. X-Next-Token leads to the next."), ...FAILURE },
+});
+
+const get = createRoute({
+  method: "get",
+  path: "/snapshots/{snapshotID}",
+  summary: "Describe a snapshot",
+  security: API_KEY,
+  request: { params: BY_REFERENCE },
+  responses: { 200: json(SnapshotView, "The snapshot."), ...FAILURE },
+});
+
+export function snapshotView(
+  snapshot: Snapshot,
+  { snapshots, layers }: Services,
+): z.infer<typeof SnapshotView> {
+  const ids = layersOf(snapshot.seed.stack).filter((id) => layers.haveAll([id]));
+  const { isDurable, failure } = layers.durabilityOf(ids);
+  const reference = snapshots.referenceTo(snapshot);
+  return {
+    snapshotID: reference,
+    names: snapshot.name && !snapshots.isSuperseded(snapshot) ? [reference] : [],
+    buildID: snapshot.id,
+    sandboxID: snapshot.sandboxId,
+    templateID: snapshot.seed.template,
+    createdAt: new Date(snapshot.createdAt).toISOString(),
+    memory: false,
+    sizeBytes: ids.reduce((sum, id) => sum + layers.get(id).bytes, 0),
+    durable: isDurable,
+    durableError: failure,
+  };
+}
+
+const cursorOf = ({ createdAt, id }: Snapshot): string => `${String(createdAt).padStart(15, "0")}-${id}`;
+
+export function addSnapshotRoutes(app: App, services: Services): void {
+  const { sandboxes, snapshots, layers, templates } = services;
+
+  app.openapi(create, async (context) => {
+    const sandbox = await sandboxes.get(context.get("teamId"), context.req.valid("param").sandboxID);
+    const { name, memory, durable } = context.req.valid("json");
+    const snapshot = await sandboxes.copies.snapshot(sandbox, {
+      name: name || undefined,
+      needsMemory: memory === true,
+    });
+    if (durable) {
+      await layers.untilDurable(layersOf(snapshot.seed.stack)).catch((cause: unknown) => {
+        const message = `The snapshot ${snapshot.id} is on the host's disk only, and its upload will be tried again. ${messageOf(cause)}`;
+        throw new GloveboxError("blob_store_unavailable", message, {
+          cause,
+          details: { buildID: snapshot.id },
+        });
+      });
+    }
+    return context.json(snapshotView(snapshot, services), 201);
+  });
+
+  app.openapi(list, (context) => {
+    const teamId = context.get("teamId");
+    const { sandboxID, name, superseded, limit, nextToken } = context.req.valid("query");
+    const wanted = name ? snapshots.normalName(teamId, name) : undefined;
+    const hasName = (given: string): boolean =>
+      name!.includes(":") ? given === wanted : given.split(":")[0] === wanted!.split(":")[0];
+    const remaining = snapshots
+      .all()
+      .filter((snapshot) => snapshot.teamId === teamId && (superseded || !snapshots.isSuperseded(snapshot)))
+      .filter((snapshot) => !sandboxID || snapshot.sandboxId === sandboxID)
+      .filter((snapshot) => !name || hasName(snapshot.name ?? "") || hasName(`${snapshot.id}:default`))
+      .filter((snapshot) => !nextToken || cursorOf(snapshot) < nextToken)
+      .toSorted((a, b) => (cursorOf(a) > cursorOf(b) ? -1 : 1));
+    const page = remaining.slice(0, limit);
+    if (page.length < remaining.length) context.header("X-Next-Token", cursorOf(page.at(-1)!));
+    return context.json(
+      page.map((snapshot) => snapshotView(snapshot, services)),
+      200,
+    );
+  });
+
+  app.openapi(get, (context) =>
+    context.json(
+      snapshotView(snapshots.get(context.get("teamId"), context.req.valid("param").snapshotID), services),
+      200,
+    ),
+  );
+
+  // The SDKs take a snapshot for a template.
+  for (const path of ["/snapshots/{snapshotID}", "/templates/{snapshotID}"]) {
+    const remove = createRoute({
+      method: "delete",
+      path,
+      summary: "Delete a snapshot or, given a name, all that have had it",
+      security: API_KEY,
+      request: { params: BY_REFERENCE },
+      responses: {
+        204: { description: "It is gone. Sandboxes that started from it are unharmed." },
+        ...FAILURE,
+      },
+    });
+    app.openapi(remove, async (context) => {
+      const { snapshotID } = context.req.valid("param");
+      if (await templates.find(snapshotID))
+        throw new GloveboxError("unsupported", "Glovebox does not support building or managing templates.");
+      await snapshots.delete(context.get("teamId"), snapshotID);
+      return context.body(null, 204);
+    });
+  }
+}

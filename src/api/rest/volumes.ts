@@ -1,0 +1,94 @@
+/** Creating, listing and deleting volumes. */
+import { createRoute, z } from "@hono/zod-openapi";
+import { type Volume, VOLUME_SIZES_MIB } from "../../volumes/volumes.ts";
+import type { Services } from "../services.ts";
+import { API_KEY, type App, body, FAILURE, json } from "./route.ts";
+
+const NewVolume = z.strictObject({
+  name: z.string().regex(/^(?!v[0-9a-f]{24}$)[\w-]{1,128}$/, {
+    error: `a volume's name has up to 128 letters, digits, "_" and "-", and is no id`,
+  }),
+  sizeMB: z
+    .int()
+    .min(VOLUME_SIZES_MIB.min)
+    .max(VOLUME_SIZES_MIB.max)
+    .optional()
+    .describe(`The default is ${VOLUME_SIZES_MIB.default}.`),
+});
+
+const ListedVolume = z
+  .object({ volumeID: z.string(), name: z.string(), sizeMB: z.int().optional(), createdAt: z.iso.datetime() })
+  .openapi("ListedVolume");
+
+const VolumeDetail = ListedVolume.extend({
+  token: z.string().describe("Opens its content."),
+  domain: z.string(),
+}).openapi("Volume");
+
+const BY_VOLUME = z.object({ volumeID: z.string().describe("Or its name.") });
+
+const create = createRoute({
+  method: "post",
+  path: "/volumes",
+  summary: "Create a volume",
+  security: API_KEY,
+  request: { body: body(NewVolume) },
+  responses: { 201: json(VolumeDetail, "The volume."), ...FAILURE },
+});
+
+const list = createRoute({
+  method: "get",
+  path: "/volumes",
+  summary: "List volumes, oldest first",
+  security: API_KEY,
+  responses: { 200: json(z.array(ListedVolume), "The volumes."), ...FAILURE },
+});
+
+const get = createRoute({
+  method: "get",
+  path: "/volumes/{volumeID}",
+  summary: "Describe a volume, with its token",
+  security: API_KEY,
+  request: { params: BY_VOLUME },
+  responses: { 200: json(VolumeDetail, "The volume."), ...FAILURE },
+});
+
+const remove = createRoute({
+  method: "delete",
+  path: "/volumes/{volumeID}",
+  summary: "Delete a volume that no sandbox has mounted",
+  security: API_KEY,
+  request: { params: BY_VOLUME },
+  responses: { 204: { description: "It is gone." }, ...FAILURE },
+});
+
+function listed({ id, name, sizeMiB, createdAt }: Volume): z.infer<typeof ListedVolume> {
+  return { volumeID: id, name, sizeMB: sizeMiB, createdAt: new Date(createdAt).toISOString() };
+}
+
+export function addVolumeRoutes(app: App, { volumes, domain }: Services): void {
+  const detail = (volume: Volume): z.infer<typeof VolumeDetail> => ({
+    ...listed(volume),
+    token: volume.token,
+    domain,
+  });
+
+  app.openapi(create, async (context) => {
+    const { name, sizeMB } = context.req.valid("json");
+    return context.json(detail(await volumes.create(context.get("teamId"), { name, sizeMiB: sizeMB })), 201);
+  });
+
+  app.openapi(list, (context) => {
+    const own = volumes.all().filter(({ teamId }) => teamId === context.get("teamId"));
+    return context.json(own.map(listed), 200);
+  });
+
+  app.openapi(get, (context) =>
+    context.json(detail(volumes.get(context.get("teamId"), context.req.valid("param").volumeID)), 200),
+  );
+
+  app.openapi(remove, async (context) => {
+    await volumes.delete(volumes.get(context.get("teamId"), context.req.valid("param").volumeID));
+    return context.body(null, 204);
+  });
+}

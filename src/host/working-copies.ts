@@ -1,0 +1,169 @@
+/**
+ * Snapshots' layers as folders that can be mounted. Their stored form is a pax tar of that folder, in which
+ * deletions and opaque folders are marked as overlayfs marks them, so that no file name is reserved.
+ */
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { createWriteStream, existsSync } from "node:fs";
+import { mkdir, readdir, rename } from "node:fs/promises";
+import { join } from "node:path";
+import { pipeline } from "node:stream/promises";
+import { GloveboxError, hasCode, messageOf } from "../errors.ts";
+import { newId } from "../ids.ts";
+import { type LayerSize, MIB, MissingRequirement } from "../lanes/lane.ts";
+import { LayerTool, noRoom } from "../lanes/layer-tool.ts";
+import { findProgram } from "../lanes/programs.ts";
+import { Spawner } from "../lanes/spawner.ts";
+import { freeDiskMiB, MIN_FREE_DISK_MIB } from "./capacity.ts";
+
+/** Snapshots never take the space that new sandboxes need. */
+export const RESERVE_BYTES = MIN_FREE_DISK_MIB * MIB;
+
+const ROOM_CHECK_MS = 100;
+const KEPT_ATTRIBUTES = ["user.*", "system.posix_acl_*", "security.capability", "trusted.overlay.opaque"];
+const TAR_OPTIONS = [
+  "--numeric-owner",
+  "--xattrs",
+  ...KEPT_ATTRIBUTES.map((name) => `--xattrs-include=${name}`),
+];
+/** In a fixed order and without times of access, so that layers with the same files share chunks. */
+const PACKING = [
+  "--create",
+  "--format=pax",
+  "--pax-option=delete=atime,delete=ctime",
+  "--sort=name",
+  "--sparse",
+];
+
+export class WorkingCopies {
+  readonly #folder: string;
+  readonly #programsFolder: string;
+  readonly #spawner: Spawner;
+
+  /** `folder` is a real path. */
+  constructor(folder: string, programsFolder: string) {
+    this.#folder = folder;
+    this.#programsFolder = programsFolder;
+    this.#spawner = this.#newSpawner();
+  }
+
+  folderOf(id: string): string {
+    return join(this.#folder, id);
+  }
+
+  has(id: string): boolean {
+    return existsSync(this.folderOf(id));
+  }
+
+  /** Layers' ids, and the names of what half-done work left. */
+  list(): Promise<string[]> {
+    return readdir(this.#folder);
+  }
+
+  /** Makes a layer that has the effect of the layers `merged` on the folders `beneath`. It is not synced. */
+  merge(id: string, merged: string[], beneath: string[]): Promise<LayerSize> {
+    return new LayerTool(this.#spawner, this.#programsFolder).merge(
+      { folder: this.folderOf(id), reserveBytes: RESERVE_BYTES },
+      merged.map((each) => this.folderOf(each)),
+      beneath,
+    );
+  }
+
+  /** Makes every new layer safe from a power cut. */
+  async sync(): Promise<void> {
+    await this.#spawner.run([["sync-file-system", this.#folder]]);
+  }
+
+  async *pack(id: string): AsyncGenerator<Buffer> {
+    const command = [
+      "--pdeathsig",
+      "KILL",
+      "--",
+      "nice",
+      "tar",
+      ...TAR_OPTIONS,
+      ...PACKING,
+      "--blocking-factor=128",
+    ];
+    const tar = spawn("setpriv", [...command, "--directory", this.folderOf(id), "."], {
+      stdio: ["ignore", "pipe", "pipe"],
+      env: { PATH: process.env.PATH },
+    });
+    let complaint = "";
+    tar.stderr.on("data", (bytes: Buffer) => (complaint ||= bytes.toString().trim()));
+    const exit = once(tar, "close").catch((error: unknown) => [(complaint = messageOf(error))]);
+    try {
+      yield* tar.stdout;
+      if ((await exit)[0] !== 0) throw new Error(`tar could not pack the layer ${id}: ${complaint}`);
+    } finally {
+      tar.kill("SIGKILL");
+    }
+  }
+
+  /** The layer appears whole and synced, or not at all. The tar may come from anyone. */
+  async unpack(id: string, tar: AsyncIterable<Buffer>): Promise<void> {
+    const draft = newId("draft-");
+    const [file, tree] = [join(this.folderOf(draft), "layer.tar"), join(this.folderOf(draft), "tree")];
+    // Its own, so that closing it ends this unpacking and nothing else.
+    const spawner = this.#newSpawner();
+    const fullDisk = new AbortController();
+    const watch = setInterval(() => {
+      if (freeDiskMiB(this.#folder) >= MIN_FREE_DISK_MIB) return;
+      clearInterval(watch);
+      fullDisk.abort();
+      void spawner.close();
+    }, ROOM_CHECK_MS);
+    try {
+      if (freeDiskMiB(this.#folder) < MIN_FREE_DISK_MIB) throw noRoom(RESERVE_BYTES);
+      await mkdir(tree, { recursive: true, mode: 0o755 });
+      await pipeline(tar, createWriteStream(file), { signal: fullDisk.signal });
+      const extract = [...TAR_OPTIONS, "--extract", "--preserve-permissions", "--delay-directory-restore"];
+      await spawner
+        .run([
+          ["private-mounts"],
+          ["confine", tree],
+          ["exec", needed("tar"), ...extract, "--file", file, "-C", tree],
+        ])
+        .catch((cause: unknown) => {
+          throw new GloveboxError("corrupt", `A layer's archive does not unpack: ${messageOf(cause)}`, {
+            cause,
+          });
+        });
+      await this.sync();
+      await rename(tree, this.folderOf(id));
+      await this.#spawner.run([["sync", this.#folder]]);
+    } catch (error) {
+      throw fullDisk.signal.aborted || hasCode(error, "ENOSPC") ? noRoom(RESERVE_BYTES) : error;
+    } finally {
+      clearInterval(watch);
+      await spawner.close();
+      await this.remove(draft);
+    }
+  }
+
+  /** It is gone under its id at once, so that a crash cannot leave half a layer there. */
+  async remove(id: string): Promise<void> {
+    const trash = this.folderOf(newId("trash-"));
+    try {
+      await rename(this.folderOf(id), trash);
+    } catch (error) {
+      if (hasCode(error, "ENOENT")) return;
+      throw error;
+    }
+    await this.#spawner.run([["exec", needed("rm"), "-rf", "--one-file-system", trash]]);
+  }
+
+  close(): Promise<void> {
+    return this.#spawner.close();
+  }
+
+  #newSpawner(): Spawner {
+    return new Spawner(join(this.#programsFolder, "spawner"));
+  }
+}
+
+function needed(name: string): string {
+  const program = findProgram(name);
+  if (!program) throw new MissingRequirement(`${name} is not installed.`, 'Run "glovebox setup".');
+  return program;
+}

@@ -1,0 +1,140 @@
+/**
+ * Layers in the blob store, as chunks that a team's layers share.
+ * `upload` and `discard` must never overlap, or one could delete a chunk that the other has just found there.
+ */
+import type { Blobs } from "../blobs/blobs.ts";
+import { GloveboxError } from "../errors.ts";
+import type { Store } from "../store/store.ts";
+import type { Vault } from "../teams/vault.ts";
+import { ChunkCipher } from "./chunk-cipher.ts";
+import { chunksOf } from "./chunker.ts";
+
+const CHUNKS_AT_ONCE = 4;
+
+interface Owned {
+  id: string;
+  teamId: string;
+}
+
+export function chunkKey(teamId: string, id: string): string {
+  return `chunks/${teamId}/${id.slice(0, 2)}/${id}`;
+}
+
+export class Archive {
+  readonly #store: Store;
+  readonly #vault: Vault;
+  readonly #blobs: Blobs;
+
+  constructor(store: Store, vault: Vault, blobs: Blobs) {
+    this.#store = store;
+    this.#vault = vault;
+    this.#blobs = blobs;
+  }
+
+  get location(): string {
+    return this.#blobs.location;
+  }
+
+  async upload(layer: Owned, tar: AsyncIterable<Buffer>, signal: AbortSignal): Promise<void> {
+    const { id: layerId, teamId } = layer;
+    await this.discard(layer, signal);
+    const cipher = this.#cipherOf(teamId);
+    const sizes = new Map<string, number>();
+    let position = 0;
+    for await (const batch of batchesOf(chunksOf(tar, cipher.gear))) {
+      signal.throwIfAborted();
+      const ids = await Promise.all(batch.map((plain) => cipher.idOf(plain)));
+      for (const { id, stored_bytes } of await this.#archivedAmong(ids)) sizes.set(id, stored_bytes);
+      const missing = [...new Set(ids)].filter((id) => !sizes.has(id));
+      const sealed = await Promise.all(missing.map((id) => cipher.seal(id, batch[ids.indexOf(id)]!)));
+      for (const [index, id] of missing.entries()) sizes.set(id, sealed[index]!.length);
+      const rows = ids.map((id) => ({
+        layer_id: layerId,
+        position: position++,
+        team_id: teamId,
+        id,
+        stored_bytes: sizes.get(id)!,
+      }));
+      await this.#store.write(...rows.map((row) => this.#store.insert("chunks", row)));
+      await allOf(missing.map((id, index) => this.#blobs.put(chunkKey(teamId, id), sealed[index]!, signal)));
+    }
+    await this.#setLocation(layerId, this.location);
+  }
+
+  /** Fails with `corrupt`, naming the chunk, before it yields a byte that is not the layer's. */
+  async *download({ id: layerId, teamId }: Owned): AsyncGenerator<Buffer> {
+    const cipher = this.#cipherOf(teamId);
+    const fetchChunk = async ({ id }: { id: string }): Promise<Buffer> => {
+      const key = chunkKey(teamId, id);
+      const stored = await this.#blobs.get(key);
+      const plain = stored && (await cipher.open(id, stored));
+      if (plain) return plain;
+      throw new GloveboxError(
+        "corrupt",
+        `The chunk ${key} of the layer ${layerId} is ${stored ? "corrupt in" : "missing from"} the blob store. Restore that object from a backup, or delete the snapshot.`,
+        { details: { chunk: key } },
+      );
+    };
+    const chunks = await this.#store.read(
+      this.#store.sql.selectFrom("chunks").select("id").where("layer_id", "=", layerId).orderBy("position"),
+    );
+    for await (const batch of batchesOf(chunks)) yield* await Promise.all(batch.map(fetchChunk));
+  }
+
+  /** Deletes the chunks that only this layer has. Safe to repeat. */
+  async discard({ id: layerId, teamId }: Owned, signal: AbortSignal): Promise<void> {
+    const { sql } = this.#store;
+    // From here on, no upload may count on this layer's chunks.
+    await this.#setLocation(layerId, null);
+    const sharers = sql
+      .selectFrom("chunks as other")
+      .select("other.id")
+      .where("other.layer_id", "<>", layerId);
+    const own = await this.#store.read(
+      sql
+        .selectFrom("chunks")
+        .select("id")
+        .distinct()
+        .where("layer_id", "=", layerId)
+        .where(({ not, exists, ref }) => not(exists(sharers.where("other.id", "=", ref("chunks.id"))))),
+    );
+    for await (const batch of batchesOf(own))
+      await allOf(batch.map(({ id }) => this.#blobs.delete(chunkKey(teamId, id), signal)));
+    await this.#store.write(sql.deleteFrom("chunks").where("layer_id", "=", layerId));
+  }
+
+  /** Ids are keyed by team, so none of these is another team's. */
+  #archivedAmong(ids: string[]): Promise<{ id: string; stored_bytes: number }[]> {
+    return this.#store.read(
+      this.#store.sql
+        .selectFrom("chunks")
+        .innerJoin("layers", "layers.id", "chunks.layer_id")
+        .select(["chunks.id", "stored_bytes"])
+        .distinct()
+        .where("chunks.id", "in", ids)
+        .where("archived_in", "=", this.location),
+    );
+  }
+
+  #setLocation(layerId: string, location: string | null): Promise<void> {
+    return this.#store.write(
+      this.#store.sql.updateTable("layers").set({ archived_in: location }).where("id", "=", layerId),
+    );
+  }
+
+  #cipherOf(teamId: string): ChunkCipher {
+    return new ChunkCipher((purpose) => this.#vault.keyFor(teamId, purpose));
+  }
+}
+
+async function* batchesOf<T>(items: AsyncIterable<T> | Iterable<T>): AsyncGenerator<T[]> {
+  const batch: T[] = [];
+  for await (const item of items) if (batch.push(item) === CHUNKS_AT_ONCE) yield batch.splice(0);
+  if (batch.length > 0) yield batch;
+}
+
+/** Fails only once all have settled, so that no write is still on its way when the next step begins. */
+async function allOf(writes: Promise<void>[]): Promise<void> {
+  await Promise.allSettled(writes);
+  await Promise.all(writes);
+}

@@ -1,0 +1,237 @@
+/**
+ * The layers that snapshots and sandboxes rest on. A layer lasts for as long as something holds it, and whatever
+ * the database names must be held until the database no longer does.
+ */
+import pLimit from "p-limit";
+import type { Logger } from "pino";
+import { GloveboxError, messageOf } from "../errors.ts";
+import { Holds, type Release } from "../holds.ts";
+import type { WorkingCopies } from "../host/working-copies.ts";
+import { newId } from "../ids.ts";
+import type { Image, Templates } from "../images/image.ts";
+import type { LayerSize } from "../lanes/lane.ts";
+import type { Store } from "../store/store.ts";
+import { Turns } from "../turns.ts";
+import type { Archive } from "./archive.ts";
+import { Errands } from "./errands.ts";
+import { countToMerge, layersOf, type Stack } from "./stack.ts";
+
+/** A snapshot is often followed at once by creates, which an upload would compete with. */
+const UPLOAD_DELAY_MS = 1000;
+
+export interface Layer extends LayerSize {
+  id: string;
+  teamId: string;
+  /** The blob store that has it. */
+  archivedIn?: string | undefined;
+}
+
+export interface Durability {
+  isDurable: boolean;
+  /** Why the last upload failed. It will be tried again. */
+  failure?: string | undefined;
+}
+
+interface Parts {
+  store: Store;
+  copies: WorkingCopies;
+  archive: Archive;
+  templates: Templates;
+  log: Logger;
+}
+
+export class Layers {
+  readonly #parts: Parts;
+  readonly #layers = new Map<string, Layer>();
+  readonly #holds = new Holds((id) => this.#collect(id));
+  /** Holds on working copies, by whatever has one mounted or is reading it. */
+  readonly #uses = new Holds();
+  readonly #errands: Errands;
+  /** For fetching and evicting a working copy. */
+  readonly #turns = new Turns<string>();
+  readonly #removals = pLimit(2);
+  readonly #background = new Set<Promise<unknown>>();
+
+  constructor(parts: Parts) {
+    this.#parts = parts;
+    this.#errands = new Errands((layer, error) =>
+      parts.log.warn({ layer, reason: messageOf(error) }, "the blob store failed, and will be tried again"),
+    );
+  }
+
+  async load(): Promise<void> {
+    const { store } = this.#parts;
+    for (const { team_id, archived_in, ...row } of await store.read(
+      store.sql.selectFrom("layers").selectAll(),
+    ))
+      this.#layers.set(row.id, { ...row, teamId: team_id, archivedIn: archived_in ?? undefined });
+  }
+
+  /** Call once everything that was loaded has taken its holds. Clears up what the last server left half done. */
+  async collectLeftovers(): Promise<void> {
+    for (const id of new Set([...this.#layers.keys(), ...(await this.#parts.copies.list())]))
+      if (!this.#holds.has(id)) this.#collect(id);
+  }
+
+  all(): Layer[] {
+    return [...this.#layers.values()];
+  }
+
+  get(id: string): Layer {
+    return this.#layers.get(id)!;
+  }
+
+  haveAll(ids: string[]): boolean {
+    return ids.every((id) => this.#layers.has(id));
+  }
+
+  /** Keeps the layers, though perhaps only in the blob store. */
+  hold(ids: string[]): Release {
+    return this.#holds.take(ids);
+  }
+
+  /** Keeps the layers and their working copies. */
+  use(ids: string[]): Release {
+    const releases = [this.#uses.take(ids), this.#holds.take(ids)];
+    return () => releases.forEach((release) => release());
+  }
+
+  /** An id to make a layer under. Unless something else has taken hold of it by then, `release` removes it. */
+  draft(): { id: string; release: Release } {
+    const id = newId("y");
+    return { id, release: this.use([id]) };
+  }
+
+  /** Its working copy must be synced first. */
+  async record(layer: Layer): Promise<void> {
+    const { store } = this.#parts;
+    const { id, teamId, bytes, entries } = layer;
+    await store.write(store.insert("layers", { id, team_id: teamId, bytes, entries, archived_in: null }));
+    this.#layers.set(id, layer);
+  }
+
+  /** Ready to mount, with any missing working copy fetched. The caller must be using the layers. */
+  async imageOf(stack: Stack): Promise<Image> {
+    const { copies } = this.#parts;
+    for (const id of layersOf(stack)) await this.fetch(id);
+    return { ...(await this.#baseOf(stack)), changeFolders: stack.changes.map((id) => copies.folderOf(id)) };
+  }
+
+  /** Puts a new layer on a stack, merged with those beneath it if there are too many. The caller releases the result. */
+  async extend(stack: Stack, top: Layer): Promise<{ stack: Stack; release: Release }> {
+    const { copies } = this.#parts;
+    const changes = [...stack.changes, top.id];
+    const kept = changes.length - countToMerge([...stack.changes.map((id) => this.get(id)), top]);
+    const merged = kept < changes.length ? this.draft() : undefined;
+    try {
+      let layer = top;
+      if (merged) {
+        const { layerFolders, changeFolders = [] } = await this.imageOf(stack);
+        const beneath = [...layerFolders, ...changeFolders.slice(0, kept)];
+        layer = { ...top, id: merged.id, ...(await copies.merge(merged.id, changes.slice(kept), beneath)) };
+      }
+      await copies.sync();
+      await this.record(layer);
+      const extended = { ...stack, changes: merged ? [...changes.slice(0, kept), layer.id] : changes };
+      return { stack: extended, release: this.use(layersOf(extended)) };
+    } finally {
+      merged?.release();
+    }
+  }
+
+  /** Makes sure of the working copy. */
+  fetch(id: string): Promise<void> {
+    const { copies, archive } = this.#parts;
+    return this.#turns.take(id, async () => {
+      if (copies.has(id)) return;
+      const layer = this.get(id);
+      if (layer.archivedIn === archive.location) return copies.unpack(id, archive.download(layer));
+      throw new GloveboxError(
+        "corrupt",
+        layer.archivedIn
+          ? `The layer ${id} is only in the blob store ${layer.archivedIn}. Start the server with that store.`
+          : `The layer ${id} is missing from ${copies.folderOf("")}, and never reached the blob store. Restore it from a backup.`,
+      );
+    });
+  }
+
+  /** Removes a working copy that the blob store can replace and nothing is using. Resolves to whether it did. */
+  evict(id: string): Promise<boolean> {
+    return this.#turns.take(id, async () => {
+      if (!this.isEvictable(id)) return false;
+      await this.#parts.copies.remove(id);
+      return true;
+    });
+  }
+
+  isEvictable(id: string): boolean {
+    return this.#isArchived(id) && !this.#uses.has(id) && this.#parts.copies.has(id);
+  }
+
+  /** Has the layers uploaded in the background. */
+  archive(ids: string[]): void {
+    const { archive, copies } = this.#parts;
+    for (const id of ids) {
+      // Without a working copy there is nothing to upload, and the record of where it is must stay.
+      if (this.#isArchived(id) || this.#errands.has(id) || !copies.has(id)) continue;
+      const layer = this.get(id);
+      this.#errands.set(id, UPLOAD_DELAY_MS, async (signal) => {
+        layer.archivedIn = undefined;
+        await archive.upload(layer, copies.pack(id), signal);
+        layer.archivedIn = archive.location;
+      });
+    }
+  }
+
+  durabilityOf(ids: string[]): Durability {
+    const failure = ids.map((id) => this.#errands.failureOf(id)).find(Boolean);
+    return { isDurable: ids.every((id) => this.#isArchived(id)), failure };
+  }
+
+  /** Fails as soon as one upload does. */
+  async untilDurable(ids: string[]): Promise<void> {
+    for (const id of ids) await this.#errands.hurry(id);
+  }
+
+  async close(): Promise<void> {
+    await this.#errands.close();
+    while (this.#background.size > 0) await Promise.all(this.#background);
+  }
+
+  #isArchived(id: string): boolean {
+    return this.#layers.get(id)?.archivedIn === this.#parts.archive.location;
+  }
+
+  async #baseOf({ imageId, imported }: Stack): Promise<Image> {
+    const { copies, templates } = this.#parts;
+    if (imported) {
+      const { layers, ...config } = imported;
+      return {
+        ...config,
+        id: `${imageId}/${layers.join()}`,
+        layerFolders: layers.map((id) => copies.folderOf(id)),
+      };
+    }
+    const image = await templates.findById(imageId);
+    if (image) return image;
+    throw new GloveboxError(
+      "misconfigured",
+      `The template's image ${imageId.slice(0, 12)}, on which these files rest, is not in the data folder. Restore the folder "images" from a backup.`,
+    );
+  }
+
+  #collect(id: string): void {
+    const { store, copies, archive, log } = this.#parts;
+    const layer = this.#layers.get(id);
+    this.#layers.delete(id);
+    const removal: Promise<unknown> = this.#removals(() => copies.remove(id))
+      .catch((error: unknown) => log.error({ layer: id, err: error }, "could not remove a layer"))
+      .finally(() => this.#background.delete(removal));
+    this.#background.add(removal);
+    if (!layer) return;
+    this.#errands.set(id, 0, async (signal) => {
+      await archive.discard(layer, signal);
+      await store.write(store.sql.deleteFrom("layers").where("id", "=", id));
+    });
+  }
+}

@@ -1,0 +1,250 @@
+/** Makes new sandboxes, from a template, a snapshot or a fork's seed. */
+import { isDeepStrictEqual } from "node:util";
+import { GloveboxError } from "../errors.ts";
+import { layersOf } from "../layers/stack.ts";
+import { Turns } from "../turns.ts";
+import type { WantedMount } from "../volumes/volumes.ts";
+import { newAccessToken } from "./access-token.ts";
+import type { Network } from "./network.ts";
+import { checkEgress, openGate } from "./opening.ts";
+import type { Context } from "./parts.ts";
+import type { Pauses } from "./pauses.ts";
+import { findLane, findTemplate, fitResources, templateNameOf, type WantedResources } from "./placement.ts";
+import type { Idempotency } from "./records.ts";
+import { type Lifecycle, NEVER, type Sandbox, type Seed, type Service } from "./sandbox.ts";
+import { type Supervision, withServices } from "./supervision.ts";
+
+export interface CreateRequest {
+  /** A template or a snapshot. */
+  template: string;
+  name?: string | undefined;
+  lane?: string | undefined;
+  resources: WantedResources;
+  lifecycle: Lifecycle;
+  metadata: Record<string, string>;
+  env: Record<string, string>;
+  /** What it leaves out, a snapshot's sandbox inherits. */
+  network: Network;
+  services: Service[];
+  volumes: WantedMount[];
+}
+
+export interface Created {
+  sandbox: Sandbox;
+  /** False if a sandbox with the request's name was there already. */
+  isNew: boolean;
+}
+
+interface Circumstances {
+  seed?: Seed;
+  idempotency?: Idempotency;
+  signal?: AbortSignal | undefined;
+}
+
+export class Creation {
+  readonly #context: Context;
+  readonly #pauses: Pauses;
+  readonly #supervision: Supervision;
+  readonly #turns = new Turns<string>();
+
+  constructor(context: Context, pauses: Pauses, supervision: Supervision) {
+    this.#context = context;
+    this.#pauses = pauses;
+    this.#supervision = supervision;
+  }
+
+  /** If `signal` is aborted, no one could find a sandbox that has no name, so it is ended. */
+  create(teamId: string, request: CreateRequest, signal?: AbortSignal, seed?: Seed): Promise<Created> {
+    return this.#context.roster.track(async () => {
+      const created = await this.#findOrMake(teamId, request, { signal, ...(seed && { seed }) });
+      if (signal?.aborted && !request.name) await this.#context.end(created.sandbox.id, "abandoned");
+      return created;
+    });
+  }
+
+  /** A repeat of `key` gets the first call's sandbox, and waits for it if need be. */
+  createOnce(teamId: string, request: CreateRequest, idempotency: Idempotency): Promise<Created> {
+    const { roster, records } = this.#context;
+    return roster.track(() =>
+      this.#turns.take(`${teamId}/key/${idempotency.key}`, async () => {
+        const first = await records.findByIdempotencyKey(teamId, idempotency.key);
+        if (!first) return this.#findOrMake(teamId, request, { idempotency });
+        if (first.requestSha256 === idempotency.requestSha256) return { sandbox: first.sandbox, isNew: true };
+        throw new GloveboxError(
+          "idempotency_request_mismatch",
+          "This idempotency key was first used with other parameters. Use a new key for a new request.",
+        );
+      }),
+    );
+  }
+
+  async #findOrMake(teamId: string, request: CreateRequest, circumstances: Circumstances): Promise<Created> {
+    const { name } = request;
+    const make = async (): Promise<Created> => ({
+      sandbox: await this.#make(teamId, request, circumstances),
+      isNew: true,
+    });
+    if (!name) return make();
+    const { roster } = this.#context;
+    return this.#turns.take(`${teamId}/name/${name}`, async () => {
+      const existing = roster.findNamed(teamId, name);
+      if (!existing) return make();
+      this.#checkFits(existing, request);
+      try {
+        return { sandbox: await this.#pauses.connect(existing, request.lifecycle.timeoutMs), isNew: false };
+      } catch (error) {
+        if (roster.find(existing.id)) throw error;
+        return make();
+      }
+    });
+  }
+
+  /** The caller must not get a sandbox with fewer limits, or other settings, than it asked for. */
+  #checkFits(existing: Sandbox, request: CreateRequest): void {
+    const { charters, volumes } = this.#context;
+    const { teamId, lifecycle } = existing;
+    const has = (actual: object, wanted: object): boolean =>
+      Object.entries(asStored(wanted)).every(([key, value]) =>
+        isDeepStrictEqual(Reflect.get(asStored(actual), key), value),
+      );
+    const isOpenAsAsked =
+      request.network.allowInternetAccess === true && existing.network.allowInternetAccess !== false;
+    const agreements = {
+      template: [existing.template, templateNameOf(existing.snapshot ?? "")].includes(
+        templateNameOf(request.template),
+      ),
+      lane: has(existing, { lane: request.lane }),
+      resources: has(existing.resources, request.resources),
+      network: has(existing.network, {
+        ...request.network,
+        ...(isOpenAsAsked && { allowInternetAccess: undefined }),
+      }),
+      variables: has(existing.defaults.env, charters.grantSecrets(teamId, request.env).env),
+      services: request.services.every((wanted) => existing.services.some((service) => has(service, wanted))),
+      volumes: volumes
+        .resolve(teamId, request.volumes)
+        .every((wanted) => existing.volumes.some((mount) => has(mount, wanted))),
+      lifecycle:
+        (lifecycle.isPersistent || !request.lifecycle.isPersistent) &&
+        (lifecycle.onTimeout !== "ended" || request.lifecycle.onTimeout === "ended") &&
+        (lifecycle.wakes || !request.lifecycle.wakes) &&
+        has(lifecycle, { idleTimeoutMs: request.lifecycle.idleTimeoutMs }),
+    };
+    const differing = Object.entries(agreements).flatMap(([what, agrees]) => (agrees ? [] : [what]));
+    if (differing.length === 0) return;
+    throw new GloveboxError(
+      "already_exists",
+      `The sandbox "${existing.name}" (${existing.id}) exists, and differs from this request in its ${differing.join(" and ")}. Leave that out, connect to it, or kill it first.`,
+    );
+  }
+
+  async #make(teamId: string, request: CreateRequest, circumstances: Circumstances): Promise<Sandbox> {
+    const { snapshots, templates, layers, volumes } = this.#context;
+    const snapshot = circumstances.seed ? undefined : snapshots.find(teamId, request.template);
+    const seed = circumstances.seed ??
+      snapshot?.seed ?? {
+        template: templateNameOf(request.template),
+        stack: { imageId: (await findTemplate(templates, request.template)).id, changes: [] },
+        env: {},
+        network: {},
+        services: [],
+      };
+    const mounts = volumes.resolve(teamId, request.volumes);
+    const releases = [layers.use(layersOf(seed.stack)), volumes.hold(mounts)];
+    try {
+      return await this.#grow(
+        teamId,
+        request,
+        seed,
+        { volumes: mounts, snapshot: snapshot && request.template },
+        circumstances,
+      );
+    } finally {
+      for (const release of releases) release();
+    }
+  }
+
+  async #grow(
+    teamId: string,
+    request: CreateRequest,
+    seed: Seed,
+    origin: Pick<Sandbox, "volumes" | "snapshot">,
+    { idempotency, signal }: Circumstances,
+  ): Promise<Sandbox> {
+    const context = this.#context;
+    const { host, layers, volumes, records, charters, roster } = context;
+    const { template, stack } = seed;
+    const { name, metadata, lifecycle } = request;
+    const lane = findLane(host, request.lane ?? seed.lane);
+    const resources = fitResources(lane, seed.resources ?? lane.limits.default, request.resources);
+    const services = withServices(seed.services, request.services);
+    const { env, secretIds } = charters.grantSecrets(teamId, request.env);
+    const network: Network = {
+      ...seed.network,
+      ...defined(request.network),
+      ...(seed.network.limits && {
+        limits: { ...seed.network.limits, ...defined(request.network.limits ?? {}) },
+      }),
+      secretIds: union(seed.network.secretIds, secretIds),
+      templatePolicies: union(seed.network.templatePolicies, charters.policiesOfTemplate(teamId, template)),
+    };
+    await checkEgress(context, teamId, network);
+    const image = await layers.imageOf(stack);
+    const mounts = volumes.mountsOf(origin.volumes);
+    const id = await host.start(
+      { lane: lane.name, image, resources, mounts, isDurable: lifecycle.isPersistent },
+      signal,
+    );
+    const startedAt = Date.now();
+    const sandbox: Sandbox = {
+      ...origin,
+      id,
+      teamId,
+      name,
+      state: "running",
+      template,
+      stack,
+      disk: 0,
+      lane: lane.name,
+      resources,
+      accessToken: newAccessToken(id),
+      metadata,
+      defaults: {
+        user: image.user,
+        workdir: image.workdir ?? "~",
+        imageEnv: { ...host.environment(), ...image.env },
+        env: { ...seed.env, ...env },
+      },
+      network,
+      lifecycle,
+      services,
+      startedAt,
+      endAt: lifecycle.isPersistent ? NEVER : startedAt + lifecycle.timeoutMs,
+    };
+    const written = records.insert(sandbox, idempotency);
+    // No one knows the id yet, but a loss that the host reports meanwhile must find the sandbox.
+    const open = async (): Promise<void> => {
+      roster.publish(sandbox);
+      openGate(context, sandbox, 0);
+      await this.#supervision.startAll(sandbox);
+    };
+    await Promise.all([written, open()]).catch(async (error: unknown) => {
+      await context.end(id, "abandoned").catch(() => undefined);
+      throw error;
+    });
+    return sandbox;
+  }
+}
+
+function defined<T extends object>(fields: T): Partial<T> {
+  return Object.fromEntries(Object.entries(fields).filter(([, value]) => value !== undefined)) as Partial<T>;
+}
+
+/** Without what is undefined, at any depth. */
+function asStored(value: object): object {
+  return JSON.parse(JSON.stringify(value)) as object;
+}
+
+function union(a: string[] = [], b: string[] = []): string[] | undefined {
+  return a.length + b.length > 0 ? [...new Set([...a, ...b])] : undefined;
+}

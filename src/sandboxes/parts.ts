@@ -1,0 +1,31 @@
+/** What the files of this folder are given to work with. */
+import type { Logger } from "pino";
+import type { Host } from "../host/host.ts";
+import type { Templates } from "../images/image.ts";
+import type { Layers } from "../layers/layers.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+import type { Volumes } from "../volumes/volumes.ts";
+import type { Charters } from "./charters.ts";
+import type { Records } from "./records.ts";
+import type { Roster } from "./roster.ts";
+import type { EndReason } from "./sandbox.ts";
+import type { Snapshots } from "./snapshots.ts";
+
+export interface Parts {
+  host: Host;
+  templates: Templates;
+  layers: Layers;
+  snapshots: Snapshots;
+  volumes: Volumes;
+  records: Records;
+  charters: Charters;
+  ledger: Ledger;
+  log: Logger;
+  /** Absent means that frozen sandboxes keep their memory for as long as they last. */
+  maxFrozenMemoryMiB?: number | undefined;
+}
+
+export interface Context extends Parts {
+  roster: Roster;
+  end(id: string, reason: EndReason): Promise<void>;
+}

@@ -1,0 +1,142 @@
+/**
+ * The sandboxes that have not ended, and the one way to change them.
+ * Changes to one sandbox take turns, and show only once they are on disk. Ending waits for no turn and
+ * shows at once: a change that it overtakes finds the sandbox gone, and the database ignores it.
+ */
+import { EventEmitter } from "node:events";
+import type { Compilable } from "kysely";
+import { GloveboxError } from "../errors.ts";
+import type { Release } from "../holds.ts";
+import type { Layers } from "../layers/layers.ts";
+import { layersOf } from "../layers/stack.ts";
+import { Turns } from "../turns.ts";
+import type { Volumes } from "../volumes/volumes.ts";
+import type { Records } from "./records.ts";
+import { type EndReason, notFound, type Sandbox } from "./sandbox.ts";
+import { checkAllowed, type Transition, TRANSITIONS } from "./transitions.ts";
+
+export interface Change {
+  fields: Partial<Sandbox>;
+  /** What the ledger records. Absent means the fields. */
+  event?: object;
+  /** These commit with it, even if the sandbox has just ended. */
+  statements?: Compilable[];
+}
+
+interface Parts {
+  records: Records;
+  layers: Layers;
+  volumes: Volumes;
+}
+
+export class Roster extends EventEmitter<{ change: [Sandbox] }> {
+  readonly #parts: Parts;
+  /** Oldest first. */
+  readonly #live = new Map<string, Sandbox>();
+  readonly #idsByName = new Map<string, string>();
+  readonly #releases = new Map<string, Release>();
+  readonly #turns = new Turns<string>();
+  readonly #underWay = new Set<Promise<unknown>>();
+  #isClosing = false;
+
+  constructor(parts: Parts) {
+    super();
+    this.#parts = parts;
+  }
+
+  get isClosing(): boolean {
+    return this.#isClosing;
+  }
+
+  find(id: string): Sandbox | undefined {
+    return this.#live.get(id);
+  }
+
+  findNamed(teamId: string, name: string): Sandbox | undefined {
+    return this.#live.get(this.#idsByName.get(`${teamId}/${name.toLowerCase()}`) ?? "");
+  }
+
+  /** Ended ones too. */
+  async findAny(id: string): Promise<Sandbox | undefined> {
+    return this.#live.get(id) ?? this.#parts.records.find(id);
+  }
+
+  all(): Sandbox[] {
+    return [...this.#live.values()];
+  }
+
+  /** By id or name. Fails with `sandbox_not_found`, and says why if the sandbox is this team's and has ended. */
+  async get(teamId: string, reference: string): Promise<Sandbox> {
+    const sandbox =
+      this.#live.get(reference) ?? this.findNamed(teamId, reference) ?? (await this.findAny(reference));
+    if (sandbox?.teamId !== teamId) throw notFound();
+    if (!this.#live.has(sandbox.id)) throw notFound(sandbox.state === "ended" ? sandbox : undefined);
+    return sandbox;
+  }
+
+  /** Makes a sandbox known as it is now, and holds what its record names. */
+  publish(sandbox: Sandbox): void {
+    const { layers, volumes } = this.#parts;
+    const { id, teamId, name, stack } = sandbox;
+    if (this.#live.get(id)?.stack !== stack) {
+      const releases = [layers.use(layersOf(stack)), volumes.hold(sandbox.volumes)];
+      this.#releases.get(id)?.();
+      this.#releases.set(id, () => releases.forEach((release) => release()));
+    }
+    this.#live.set(id, sandbox);
+    if (name) this.#idsByName.set(`${teamId}/${name}`, id);
+    this.emit("change", sandbox);
+  }
+
+  /** `action` gets the sandbox as it is when its turn comes. */
+  inTurn<T>({ teamId, id }: Sandbox, action: (current: Sandbox) => Promise<T>): Promise<T> {
+    return this.track(() => this.#turns.take(id, async () => action(await this.get(teamId, id))));
+  }
+
+  /** Call in the sandbox's turn. */
+  async commit(
+    current: Sandbox,
+    transition: Transition,
+    { fields, event, statements }: Change,
+  ): Promise<Sandbox> {
+    const { id } = current;
+    checkAllowed(current.state, transition);
+    const changed: Sandbox = { ...current, ...fields, state: TRANSITIONS[transition].to ?? current.state };
+    if (!this.#live.has(id)) throw notFound(await this.findAny(id));
+    await this.#parts.records.update(changed, transition, event ?? fields, statements);
+    if (this.#live.has(id)) this.publish(changed);
+    else if (!statements?.length) throw notFound(await this.findAny(id));
+    return changed;
+  }
+
+  /** The sandbox dies even if the database cannot be written. Does nothing if it has ended already. */
+  async end(id: string, reason: EndReason, destroy: () => Promise<void>): Promise<void> {
+    const sandbox = this.#live.get(id);
+    if (!sandbox) return;
+    const release = this.#releases.get(id)!;
+    this.#releases.delete(id);
+    this.#live.delete(id);
+    this.#idsByName.delete(`${sandbox.teamId}/${sandbox.name ?? ""}`);
+    const endAt = reason === "timeout" ? sandbox.endAt : Date.now();
+    const ended: Sandbox = { ...sandbox, state: "ended", endAt, endReason: reason };
+    this.emit("change", ended);
+    // In this order, so that its last connections are recorded before its end.
+    await Promise.all([destroy(), this.#parts.records.update(ended, "end", { reason })]);
+    release();
+  }
+
+  /** For work that a stopping server must finish first. */
+  async track<T>(action: () => Promise<T>): Promise<T> {
+    if (this.#isClosing)
+      throw new GloveboxError("sandbox_capacity_unavailable", "The server is stopping. Try again.");
+    const work = action();
+    this.#underWay.add(work);
+    return work.finally(() => this.#underWay.delete(work));
+  }
+
+  /** Finishes what is under way, and takes on no more. */
+  async close(): Promise<void> {
+    this.#isClosing = true;
+    await Promise.allSettled(this.#underWay);
+  }
+}

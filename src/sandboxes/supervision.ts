@@ -1,0 +1,154 @@
+/** A sandbox's services. The host has them started whenever it wakes, and its agent restarts those that fail. */
+import { GloveboxError, hasCode, messageOf } from "../errors.ts";
+import type { Guest } from "../guest/guest.ts";
+import type { Context } from "./parts.ts";
+import { environmentOf, type Sandbox, type Service } from "./sandbox.ts";
+
+export const MAX_SERVICES = 16;
+/** For this long after services start, a request waits for a port that is not open yet. */
+const START_UP_MS = 30_000;
+const AGENT_TIMEOUT_MS = 30_000;
+const SIGKILL = 9;
+
+export function logPathOf(name: string): string {
+  return `/var/log/glovebox/${name}.log`;
+}
+
+/** Each of `added` replaces the one that has its name. */
+export function withServices(services: Service[], added: Service[]): Service[] {
+  const all = [...new Map([...services, ...added].map((service) => [service.name, service])).values()];
+  if (all.length <= MAX_SERVICES) return all;
+  throw new GloveboxError("invalid_argument", `A sandbox may have ${MAX_SERVICES} services. Remove one.`);
+}
+
+export class Supervision {
+  readonly #context: Context;
+  readonly #startedAt = new Map<string, number>();
+
+  constructor(context: Context) {
+    this.#context = context;
+    context.roster.on("change", ({ id, state }) => state === "ended" && this.#startedAt.delete(id));
+  }
+
+  /** For a sandbox in which none runs yet. Fails if one cannot be started. */
+  async startAll(sandbox: Sandbox): Promise<void> {
+    for (const service of sandbox.services) await this.#start(sandbox, service);
+  }
+
+  /** A service that cannot be started must not keep its sandbox asleep, so the ledger is told in place of the caller. */
+  async startMissing(sandbox: Sandbox): Promise<void> {
+    if (sandbox.services.length === 0) return;
+    const { id: sandboxId, teamId } = sandbox;
+    const pids = await this.pidsOf(sandbox).catch(() => undefined);
+    for (const service of sandbox.services.filter(({ name }) => pids?.has(name) === false)) {
+      await this.#start(sandbox, service).catch((error: unknown) => {
+        const data = { name: service.name, reason: messageOf(error) };
+        this.#context.ledger.note({ teamId, sandboxId, type: "service.not_started", data });
+      });
+    }
+  }
+
+  /** Declares a service, or replaces and restarts one. */
+  set(sandbox: Sandbox, service: Service): Promise<Sandbox> {
+    return this.#change(sandbox, service.name, async (current) => {
+      const services = withServices(current.services, [service]);
+      if (current.state !== "running") return services;
+      await this.#stop(current, service.name);
+      await this.#start(current, service).catch(async (error: unknown) => {
+        await this.startMissing(current);
+        throw error;
+      });
+      return services;
+    });
+  }
+
+  remove(sandbox: Sandbox, name: string): Promise<Sandbox> {
+    return this.#change(sandbox, name, async (current) => {
+      const service = findService(current, name);
+      await this.#stop(current, name);
+      return current.services.filter((each) => each !== service);
+    });
+  }
+
+  /** By name, for those that are running. */
+  async pidsOf(sandbox: Sandbox): Promise<Map<string, number>> {
+    if (sandbox.state !== "running") return new Map();
+    const commands = await this.#guestOf(sandbox).commands.list(AbortSignal.timeout(AGENT_TIMEOUT_MS));
+    return new Map(
+      commands.flatMap(({ pid, description }) => {
+        const name = /^\{"service":"([\w-]+)"/.exec(description)?.[1];
+        return name ? [[name, pid] as const] : [];
+      }),
+    );
+  }
+
+  /** Whether a port that is closed may be about to open. */
+  isStartingUp(id: string): boolean {
+    return performance.now() - (this.#startedAt.get(id) ?? -Infinity) < START_UP_MS;
+  }
+
+  #change(sandbox: Sandbox, name: string, act: (current: Sandbox) => Promise<Service[]>): Promise<Sandbox> {
+    const { roster } = this.#context;
+    return roster.inTurn(sandbox, async (current) => {
+      if (current.state === "frozen" && current.services.some((service) => service.name === name))
+        throw new GloveboxError(
+          "sandbox_paused",
+          "The sandbox is paused with this service in its memory. Resume it first.",
+        );
+      const services = await act(current);
+      const event = { changed: name, services: services.map((service) => service.name) };
+      return roster.commit(current, "setServices", { fields: { services }, event });
+    });
+  }
+
+  async #start(sandbox: Sandbox, { name, command, user, cwd, env }: Service): Promise<void> {
+    const { defaults } = sandbox;
+    const config = { cmd: "/bin/bash", args: ["-l", "-c", command], envs: env ?? {}, cwd };
+    const launch = {
+      argv: [config.cmd, ...config.args],
+      env: { ...defaults.imageEnv, ...environmentOf(sandbox), ...env },
+      user: user ?? defaults.user,
+      cwd: cwd ?? defaults.workdir,
+      stdin: false,
+      // After its first field, this is what the list of commands expects. No client can give a command that field.
+      description: JSON.stringify({ service: name, config, tag: `service:${name}` }),
+    };
+    this.#startedAt.set(sandbox.id, performance.now());
+    await this.#guestOf(sandbox)
+      .commands.supervise(launch, logPathOf(name), AbortSignal.timeout(AGENT_TIMEOUT_MS))
+      .catch((cause: unknown) => {
+        if (!hasCode(cause, "unauthenticated")) throw cause;
+        throw new GloveboxError(
+          "invalid_argument",
+          `Cannot start the service "${name}". ${messageOf(cause)}`,
+          { cause },
+        );
+      });
+  }
+
+  /** Resolves once it has gone, so that its ports are free. */
+  async #stop(sandbox: Sandbox, name: string): Promise<void> {
+    const pid = (await this.pidsOf(sandbox)).get(name);
+    if (pid === undefined) return;
+    const { commands } = this.#guestOf(sandbox);
+    const signal = AbortSignal.timeout(AGENT_TIMEOUT_MS);
+    try {
+      const { events } = await commands.attach(pid, undefined, { wholeCharacters: false, signal });
+      await commands.kill(pid, SIGKILL, signal);
+      while (!(await events.next()).done);
+    } catch (error) {
+      if (!hasCode(error, "not_found")) throw error;
+    }
+  }
+
+  #guestOf({ id }: Sandbox): Guest {
+    return this.#context.host.guest(id);
+  }
+}
+
+export function findService({ services }: Sandbox, name: string): Service {
+  const service = services.find((each) => each.name === name);
+  if (service) return service;
+  const known = services.map((each) => each.name).join(", ") || "none";
+  throw new GloveboxError("not_found", `The sandbox has no service "${name}". It has: ${known}.`);
+}

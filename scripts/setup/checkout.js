@@ -8,7 +8,7 @@ import { isRoot } from "./sudo.js";
 const SELF = fileURLToPath(import.meta.url);
 const ROOT = join(SELF, "../../..");
 
-/** Each file in dist/, and what it is built from besides the build script. */
+/** Each file in dist/, and what it is built from besides the build script and the packages. */
 export const TARGETS = { agent: "native", spawner: "native", layers: "native", "cli.js": "src" };
 
 const readJson = (path) => JSON.parse(readFileSync(join(ROOT, path), "utf8"));
@@ -26,7 +26,7 @@ export function hasDependencies() {
 export function staleTargets() {
   return Object.keys(TARGETS).filter((target) => {
     const built = statSync(join(ROOT, "dist", target), { throwIfNoEntry: false });
-    const sources = [TARGETS[target], "scripts/build.js"];
+    const sources = [TARGETS[target], "scripts/build.js", "package-lock.json"];
     return !built || sources.some((source) => isNewer(join(ROOT, source), built.mtimeMs));
   });
 }

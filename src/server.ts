@@ -34,6 +34,7 @@ import { Policies } from "./teams/policies.ts";
 import { Secrets } from "./teams/secrets.ts";
 import { Teams } from "./teams/teams.ts";
 import { Vault } from "./teams/vault.ts";
+import { Keepers } from "./volumes/keepers.ts";
 import { Volumes } from "./volumes/volumes.ts";
 
 export type { LaneCheck };
@@ -121,6 +122,8 @@ export async function startServer(home: Home, options: ServerOptions): Promise<R
     undo.push(() => sandboxes.close({ kill: killSandboxes }));
     await sandboxes.recover();
     await layers.collectLeftovers();
+    const keepers = new Keepers({ host, templates, volumes });
+    undo.push(() => keepers.close());
 
     const last = readConnection(home, 0);
     const apiKey = await localKey(teams, last?.apiKey);
@@ -138,6 +141,9 @@ export async function startServer(home: Home, options: ServerOptions): Promise<R
         ...site,
         ...shared,
         sandboxes,
+        keepers,
+        store,
+        home,
         teams,
         policies,
         secrets,

@@ -1,14 +1,17 @@
 /** What the API is given to work with. */
 import type { Logger } from "pino";
+import type { Home } from "../home.ts";
 import type { Host } from "../host/host.ts";
 import type { Templates } from "../images/image.ts";
 import type { Layers } from "../layers/layers.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Sandboxes } from "../sandboxes/sandboxes.ts";
 import type { Snapshots } from "../sandboxes/snapshots.ts";
+import type { Store } from "../store/store.ts";
 import type { Policies } from "../teams/policies.ts";
 import type { Secrets } from "../teams/secrets.ts";
 import type { Teams } from "../teams/teams.ts";
+import type { Keepers } from "../volumes/keepers.ts";
 import type { Volumes } from "../volumes/volumes.ts";
 import type { Site } from "./previews/site.ts";
 
@@ -17,6 +20,9 @@ export interface Services extends Site {
   snapshots: Snapshots;
   layers: Layers;
   volumes: Volumes;
+  keepers: Keepers;
+  store: Store;
+  home: Home;
   teams: Teams;
   policies: Policies;
   secrets: Secrets;

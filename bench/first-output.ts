@@ -2,9 +2,9 @@
 import { Sandbox, type SandboxOpts } from "e2b";
 import { greet } from "./greeting.ts";
 
-export async function createAndGreet(options: SandboxOpts) {
+export async function createAndGreet(options: SandboxOpts, template = "base") {
   const startedAt = performance.now();
-  const sandbox = await Sandbox.create(options);
+  const sandbox = await Sandbox.create(template, options);
   const createMs = performance.now() - startedAt;
   return { sandbox, createMs, ...(await greet(sandbox, startedAt)) };
 }

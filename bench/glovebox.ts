@@ -31,8 +31,8 @@ export class Glovebox {
     return Sandbox.create({ ...this.server.sdk, timeoutMs: SANDBOX_LIFETIME_MS, ...options });
   }
 
-  firstOutput() {
-    return createAndGreet({ ...this.server.sdk, timeoutMs: SANDBOX_LIFETIME_MS });
+  firstOutput(template?: string) {
+    return createAndGreet({ ...this.server.sdk, timeoutMs: SANDBOX_LIFETIME_MS }, template);
   }
 
   /** Each sandbox is killed after its sample, so refill and tear-down run during the next ones. */
@@ -67,6 +67,15 @@ export class Glovebox {
       return pool.ready === pool.size && this.server.sandboxFolders().length === sandboxes + pool.size;
     };
     await until("refill and tear-down to finish", isSettled, SETTLE_LIMIT_MS);
+  }
+
+  /** Uploads go in order, so the newest snapshots are the last. */
+  async untilUploaded(): Promise<void> {
+    const isUploaded = async (): Promise<boolean> =>
+      (await this.server.api("GET", "/snapshots?limit=5")).body.every(
+        ({ durable }: { durable: boolean }) => durable,
+      );
+    await until("the uploads to finish", isUploaded, 5 * SETTLE_LIMIT_MS);
   }
 
   async [Symbol.asyncDispose](): Promise<void> {

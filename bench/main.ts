@@ -12,10 +12,14 @@ import { burst } from "./scenarios/burst.ts";
 import { cold } from "./scenarios/cold.ts";
 import { command } from "./scenarios/command.ts";
 import { connect } from "./scenarios/connect.ts";
+import { fork } from "./scenarios/fork.ts";
 import { idle } from "./scenarios/idle.ts";
 import { installs } from "./scenarios/installs.ts";
 import { pool } from "./scenarios/pool.ts";
+import { restore } from "./scenarios/restore.ts";
+import { resume } from "./scenarios/resume.ts";
 import { secret } from "./scenarios/secret.ts";
+import { snapshot } from "./scenarios/snapshot.ts";
 import { sustained } from "./scenarios/sustained.ts";
 import { throughput } from "./scenarios/throughput.ts";
 import { transfer } from "./scenarios/transfer.ts";
@@ -32,6 +36,10 @@ const SCENARIOS = {
   connect,
   secret,
   installs,
+  resume,
+  restore,
+  snapshot,
+  fork,
   idle,
   sustained,
 };

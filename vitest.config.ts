@@ -34,6 +34,8 @@ export default defineConfig({
     hookTimeout: scaled(120_000),
     expect: { poll: { timeout: PATIENCE_MS, interval: 50 } },
     unstubEnvs: true,
+    // With it, each Node process that a test starts would first parse every root certificate.
+    env: { NODE_EXTRA_CA_CERTS: "" },
     projects: [
       ...lanes.map((lane) => ({
         extends: true as const,

@@ -34,7 +34,9 @@ async function bundle() {
     format: "esm",
     platform: "node",
     target: "node20",
-    packages: "external",
+    // Loading packages' many small files would double the server's start. These two must be found where they are.
+    external: ["libsql", "pino"],
+    banner: { js: 'const require = process.getBuiltinModule("node:module").createRequire(import.meta.url);' },
     sourcemap: true,
     write: false,
   });

@@ -26,7 +26,7 @@ export function hasDependencies() {
 export function staleTargets() {
   return Object.keys(TARGETS).filter((target) => {
     const built = statSync(join(ROOT, "dist", target), { throwIfNoEntry: false });
-    const sources = [TARGETS[target], "scripts/build.js"];
+    const sources = [TARGETS[target], "scripts/build.js", "package-lock.json"];
     return !built || sources.some((source) => isNewer(join(ROOT, source), built.mtimeMs));
   });
 }

@@ -18,11 +18,10 @@ test("garbage on a sandbox's channel ends that sandbox and no other", async ({ s
   const socketPath = join(server.home.lanes, "container", victim.sandboxId, "agent.sock");
   rmSync(socketPath);
   const mock = createServer((socket) =>
-    playAgent(socket, (stream, operation) =>
-      operation === Operation.spawn
-        ? Buffer.from("garbage ".repeat(100))
-        : frameBytes(stream, FrameType.end, u32(0)),
-    ),
+    playAgent(socket, (stream, operation) => {
+      if (operation === Operation.spawn) return Buffer.from("garbage ".repeat(100));
+      return operation === Operation.setLifetime ? frameBytes(stream, FrameType.end, u32(0)) : "";
+    }),
   );
   onTestFinished(() => void mock.close());
   await once(mock.listen(socketPath), "listening");

@@ -40,6 +40,7 @@ export interface SecretScope {
 }
 
 export interface Secret extends SecretScope {
+  id: string;
   name: string;
   value: string;
   placeholder: string;

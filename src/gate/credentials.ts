@@ -1,9 +1,11 @@
 /** Puts a sandbox's secrets and header rules into the requests that they are meant for. */
 import { type Header, without } from "../http-hop.ts";
 import type { Charter, Secret } from "./charter.ts";
+import { Echoes, type Reach } from "./echoes.ts";
+import { asHeaderBytes, replacePlaceholders, trimBlanks } from "./placeholders.ts";
 import { Refusal } from "./refusal.ts";
-import { coversName, coversPort, parseNameRule, type Rule } from "./rule.ts";
-import { type Swap, swapsFor } from "./scrubber.ts";
+import { coversHost, parseNameRule, type Rule } from "./rule.ts";
+import type { Swap } from "./scrubber.ts";
 
 /** How E2B's SDKs name a secret. */
 export const SECRET_REFERENCE = /\$\{e2b\.secrets\.([^{}]*)\}/g;
@@ -13,8 +15,6 @@ const OVERRIDES = {
   methods: ["x-http-method-override", "x-http-method", "x-method-override"],
   paths: ["x-original-url", "x-rewrite-url"],
 };
-/** A value that was rotated away may still be valid, and may still be echoed. */
-const MAX_FORMER_VALUES = 32;
 
 export interface Request {
   /** What TLS, the Host header and the address all agree on. */
@@ -39,19 +39,17 @@ export class Credentials {
   readonly #secrets: BoundSecret[];
   /** Most specific first. */
   readonly #headerRules: { rule: Rule; headers: Header[] }[];
-  /** By value, newest first. */
-  readonly #placeholders: [value: string, placeholder: string][];
-  readonly #swaps: Swap[];
+  readonly #echoes: Echoes;
 
   constructor({ secrets, headerRules }: Pick<Charter, "secrets" | "headerRules">, former?: Credentials) {
     this.#secrets = secrets.map((secret) => ({ ...secret, hostRules: secret.hosts?.map(parseNameRule) }));
     this.#headerRules = Object.entries(headerRules)
       .map(([host, headers]) => ({ rule: parseNameRule(host), headers: Object.entries(headers) }))
       .toSorted((a, b) => specificity(b.rule) - specificity(a.rule));
-    const current = new Map(secrets.map(({ value, placeholder }) => [value, placeholder]));
-    const formerValues = former ? former.#placeholders.filter(([value]) => !current.has(value)) : [];
-    this.#placeholders = [...current, ...formerValues.slice(0, MAX_FORMER_VALUES)];
-    this.#swaps = this.#placeholders.flatMap(([value, placeholder]) => swapsFor(value, placeholder));
+    this.#echoes = new Echoes(
+      this.#secrets.map((secret) => ({ ...secret, reach: this.#reachOf(secret) })),
+      former && former.#echoes,
+    );
   }
 
   /** Whether there is anything to put into requests to this host. Only then is its TLS opened. */
@@ -61,15 +59,19 @@ export class Credentials {
 
   fill(request: Request): Filled | Refusal {
     const { host, port } = request;
-    const filled: Filled = { headers: request.headers, swaps: this.#swaps, used: new Set() };
-    for (const secret of this.#grantedFor(host, port)) {
-      filled.headers = filled.headers.map((header) => swapIn(header, secret, filled));
-      if (filled.used.has(secret.name) && !permits(secret, request)) return outOfScope(secret, request);
-    }
+    const replaced = replacePlaceholders(request.headers, this.#grantedFor(host, port));
+    if (replaced instanceof Refusal) return replaced;
+    const misused = replaced.used.find((secret) => !permits(secret, request));
+    if (misused) return outOfScope(misused, request);
+    const filled: Filled = {
+      headers: replaced.headers,
+      swaps: [...this.#echoes.swapsAt(host, port), ...replaced.swaps],
+      used: new Set(replaced.used.map(({ name }) => name)),
+    };
     for (const [name, template] of this.#headersFor(host, port)) {
       const secrets: BoundSecret[] = [];
-      for (const [, wanted = ""] of template.matchAll(SECRET_REFERENCE)) {
-        const secret = this.#secrets.find((candidate) => candidate.name === wanted.toLowerCase());
+      for (const wanted of referencesIn(template)) {
+        const secret = this.#secrets.find((candidate) => refersTo(wanted, candidate));
         if (!secret) return unusable(wanted, `does not exist. Create it, or change the rule for ${host}`);
         if (secret.hostRules && !covers(secret.hostRules, host, port))
           return unusable(wanted, `is not for ${host}. Store it again with that host`);
@@ -87,6 +89,18 @@ export class Credentials {
     return filled;
   }
 
+  #reachOf(secret: BoundSecret): Reach {
+    const { isGranted, hostRules } = secret;
+    if (isGranted && hostRules) return { hostRules, headerRules: undefined };
+    const isNamedIn = ([, template]: Header): boolean =>
+      referencesIn(template).some((reference) => refersTo(reference, secret));
+    const headerRules = this.#headerRules.map(({ rule, headers }) => ({
+      rule,
+      usesSecret: headers.some(isNamedIn),
+    }));
+    return { hostRules, headerRules };
+  }
+
   #grantedFor(host: string, port: number): BoundSecret[] {
     return this.#secrets.filter(
       ({ isGranted, hostRules = [] }) => isGranted && covers(hostRules, host, port),
@@ -94,12 +108,12 @@ export class Credentials {
   }
 
   #headersFor(host: string, port: number): Header[] {
-    return this.#headerRules.find(({ rule }) => covers([rule], host, port))?.headers ?? [];
+    return this.#headerRules.find(({ rule }) => coversHost(rule, host, port))?.headers ?? [];
   }
 }
 
 function covers(rules: Rule[], host: string, port: number): boolean {
-  return rules.some((rule) => coversName(rule, host) && coversPort(rule, port));
+  return rules.some((rule) => coversHost(rule, host, port));
 }
 
 /** An exact name, then the longest wildcard, then the fewest ports. */
@@ -107,28 +121,12 @@ function specificity(rule: Rule): number {
   return (rule.kind === "wildcard" ? rule.suffix.length : 256) * 0x1_0000 - (rule.lastPort - rule.firstPort);
 }
 
-function asHeaderBytes(text: string): string {
-  return Buffer.from(text).toString("latin1");
+function referencesIn(template: string): string[] {
+  return Array.from(template.matchAll(SECRET_REFERENCE), ([, reference = ""]) => reference);
 }
 
-/** HTTP/1 ignores blanks around a header's value, and HTTP/2 drops a header that has them. */
-function trimBlanks(text: string): string {
-  return text.replace(/^[ \t]+|(?<![ \t])[ \t]+$/g, "");
-}
-
-function swapIn(header: Header, { name: secretName, value, placeholder }: Secret, filled: Filled): Header {
-  const [name, text] = header;
-  if (name.toLowerCase() === "host") return header;
-  const [, scheme, encoded] = /^(basic +)([A-Za-z0-9+/]+=*)$/i.exec(text) ?? [];
-  const plain = encoded ? Buffer.from(encoded, "base64").toString("latin1") : text;
-  if (!plain.includes(placeholder)) return header;
-  filled.used.add(secretName);
-  // Once is enough for any client, and a header that repeats it must not multiply a large value.
-  const swapped = plain.replace(placeholder, () => asHeaderBytes(value));
-  if (!encoded) return [name, trimBlanks(swapped)];
-  const real = Buffer.from(swapped, "latin1").toString("base64");
-  filled.swaps = [...filled.swaps, { find: Buffer.from(real), put: Buffer.from(encoded) }];
-  return [name, scheme + real];
+function refersTo(reference: string, { id, name }: Secret): boolean {
+  return [name, id].includes(reference.toLowerCase());
 }
 
 function permits({ methods, paths }: Secret, { method, target, headers }: Request): boolean {

@@ -66,6 +66,10 @@ export function coversName(rule: Rule, name: string): boolean {
   return rule.kind === "wildcard" ? name.endsWith(rule.suffix) : rule.kind === "all";
 }
 
+export function coversHost(rule: Rule, name: string, port: number): boolean {
+  return coversName(rule, name) && coversPort(rule, port);
+}
+
 export function coversAddress(rule: Rule, address: Address): boolean {
   if (rule.kind !== "range") return rule.kind === "all";
   return address.kind() === rule.base.kind() && address.match(rule.base, rule.bits);

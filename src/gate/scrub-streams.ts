@@ -1,6 +1,7 @@
 /** Scrubbing for each way in which a response's bytes are packed. */
 import { Transform } from "node:stream";
 import { createBrotliDecompress, createUnzip } from "node:zlib";
+import { GrpcScrubber } from "./grpc-scrubber.ts";
 import { keepingLength, Scrubber, type Swap } from "./scrubber.ts";
 
 const DECODERS = new Map<string, () => Transform>([
@@ -38,6 +39,8 @@ interface Framing {
   payloadSize(header: Buffer): number;
   /** Called for each piece of a frame's payload, and once if it is empty. */
   rewrite(header: Buffer, piece: Buffer, where: { isFirst: boolean; isLast: boolean }): Buffer[];
+  /** What is still held after the last frame. */
+  finish?(): Buffer[];
 }
 
 /** Holds no frame whole. */
@@ -72,23 +75,29 @@ function reframe(framing: Framing): Transform {
         done(error as Error);
       }
     },
-    flush: (done) => done(header.length > 0 ? new Error("the last frame was cut short") : null),
+    flush(done) {
+      if (header.length > 0) done(new Error("the last frame was cut short"));
+      else done(null, Buffer.concat(framing.finish?.() ?? []));
+    },
   });
 }
 
-/** Protobuf counts the bytes of every field, so what replaces a secret has its length. */
+/** A message, the end of a Connect stream, and gRPC-Web's trailers. */
+const GRPC_FLAGS = [0, 2, 0x80];
+
 function scrubGrpc(swaps: Swap[]): Transform {
-  const scrubber = new Scrubber(keepingLength(swaps));
+  const scrubber = new GrpcScrubber(swaps);
   return reframe({
     headerSize: () => 5,
     payloadSize(header) {
-      if (header[0]! & 1) throw new Error("a gRPC message is compressed");
+      if (!GRPC_FLAGS.includes(header[0]!)) throw new Error("a gRPC message is compressed or not framed");
       return header.readUInt32BE(1);
     },
-    rewrite: (header, piece, { isFirst, isLast }) => [
-      ...(isFirst ? [header] : []),
-      isLast ? scrubber.finish(piece) : scrubber.push(piece),
-    ],
+    rewrite(header, piece, { isFirst, isLast }) {
+      if (isFirst) scrubber.beginMessage(header);
+      return [...scrubber.push(piece), ...(isLast ? scrubber.endMessage() : [])];
+    },
+    finish: () => scrubber.finish(),
   });
 }
 

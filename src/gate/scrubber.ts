@@ -6,11 +6,13 @@ export interface Swap {
 }
 
 const NOTHING = Buffer.alloc(0);
+/** A shorter form would match other base64 by chance. */
+const MIN_BASE64_FORM = 8;
+const BASE64_OFFSETS = [0, 1, 2];
 
 /** The forms in which a host is likely to echo a value, each with what the sandbox is to get in its place. */
 export function swapsFor(stored: string, placeholder: string): Swap[] {
-  // A host reads a header without the blanks around it.
-  const value = stored.trim() || stored;
+  const value = asHostReads(stored);
   const json = JSON.stringify(value).slice(1, -1);
   // Many servers read a header's bytes as Latin-1.
   const misread = Buffer.from(value).toString("latin1");
@@ -34,12 +36,23 @@ export function swapsFor(stored: string, placeholder: string): Swap[] {
   const padded = placeholder + "*".repeat((Buffer.byteLength(value) + 2 * placeholder.length) % 3);
   // Inside base64, such as Basic credentials, a value reads one of three ways by where it starts.
   for (const alphabet of ["base64url", "base64"] as const) {
-    for (const offset of [0, 1, 2]) {
+    for (const offset of BASE64_OFFSETS) {
       const form = base64Within(value, offset, alphabet);
-      if (form.length >= 8) forms.set(form, base64Within(padded, offset, alphabet));
+      if (form.length >= MIN_BASE64_FORM) forms.set(form, base64Within(padded, offset, alphabet));
     }
   }
   return Array.from(forms, ([find, put]) => ({ find: Buffer.from(find), put: Buffer.from(put) }));
+}
+
+/** Whether a value's swaps find it wherever it starts in a base64 text. */
+export function isFoundInBase64(stored: string): boolean {
+  const value = asHostReads(stored);
+  return BASE64_OFFSETS.every((offset) => base64Within(value, offset, "base64").length >= MIN_BASE64_FORM);
+}
+
+/** A host reads a header without the blanks around it. */
+function asHostReads(stored: string): string {
+  return stored.trim() || stored;
 }
 
 function toJsonEscape(character: string): string {
@@ -77,6 +90,15 @@ export class Scrubber {
   /** Takes the last bytes of a message. The scrubber can then be used for the next one. */
   finish(bytes: Buffer = NOTHING): Buffer {
     return this.#scrub(bytes, true);
+  }
+
+  /** What `finish` would give, without finishing. */
+  peek(): Buffer {
+    const held = this.#held;
+    if (held.length === 0) return held;
+    const scrubbed = this.finish();
+    this.#held = held;
+    return scrubbed;
   }
 
   /** Header values are bytes, which Node presents as Latin-1. */

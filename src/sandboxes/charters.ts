@@ -113,6 +113,7 @@ export class Charters {
       .filter((secret): secret is StoredSecret => secret !== undefined)
       .map((secret) => ({
         ...secret.scope,
+        id: secret.id,
         name: secret.name,
         value: this.#secrets.reveal(secret),
         placeholder: placeholderOf(secret),

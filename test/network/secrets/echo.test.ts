@@ -5,11 +5,12 @@ import { createServer as createHttpsServer } from "node:https";
 import { createServer } from "node:net";
 import { brotliCompressSync, deflateSync, gzipSync } from "node:zlib";
 import { Metadata, Server, ServerCredentials, status } from "@grpc/grpc-js";
+import { Secret } from "e2b";
 import { expect } from "vitest";
 import { background, sh } from "../../support/shell.ts";
 import { curl, node } from "../harness/clients.ts";
 import type { MockHost } from "../harness/mock-host.ts";
-import { newValue, seen, test, VERSIONS } from "./fixtures.ts";
+import { newValue, seen, storeSecret, test, VERSIONS } from "./fixtures.ts";
 
 const KEY = '-H "X-Key: $TOKEN"';
 const ENCODERS = { gzip: gzipSync, deflate: deflateSync, br: brotliCompressSync };
@@ -94,6 +95,20 @@ test("escaped, encoded or trimmed", async ({ network, holder }) => {
   const decoded = lines.slice(7).map((line) => Buffer.from(line, "base64").toString("latin1"));
   const readable = new RegExp(`${placeholder.slice(1, -1)}.{1,3} and the rest$`, "s");
   expect(decoded).toEqual(Array(6).fill(expect.stringMatching(readable)));
+});
+
+test("in Basic credentials that hold two secrets", async ({ network, server, create }) => {
+  const site = await network.site({
+    handler: ({ headers }, response) => response.end(headers.authorization),
+  });
+  const scope = { hosts: site.name };
+  const [user, pass] = [await storeSecret(server, scope), await storeSecret(server, scope)];
+  const sandbox = await create({ envs: { LOGIN: Secret.fill(user.name), PASS: Secret.fill(pass.name) } });
+
+  const { body } = await curl(sandbox, `-u "$LOGIN:$PASS" https://${site.name}`);
+
+  expect(seen(site)).toEqual([`Basic ${btoa(`${user.value}:${pass.value}`)}`]);
+  expect(body).toBe(`Basic ${btoa(`${user.placeholder}:${pass.placeholder}`)}`);
 });
 
 test.for(VERSIONS)(

@@ -27,7 +27,7 @@ export async function storeSecret(server: TestServer, scope: Scope, value = newV
   const metadata = Object.fromEntries(Object.entries(scope).map(([key, list]) => [`glovebox.${key}`, list]));
   const { secretId } = await Secret.create(name, value, { ...server.sdk, metadata });
   const placeholder = secretId.replace("sec_", "glovebox-secret-");
-  return { name, value, placeholder, envs: { TOKEN: Secret.fill(name) } };
+  return { id: secretId, name, value, placeholder, envs: { TOKEN: Secret.fill(name) } };
 }
 
 /** The value of a header in each request that a host has seen. */

@@ -1,12 +1,15 @@
 /** However a response is cut into chunks and frames, scrubbing it equals scrubbing it whole. */
 import { Readable, type Transform } from "node:stream";
 import { buffer } from "node:stream/consumers";
+import { pipeline } from "node:stream/promises";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { bodyScrubbers, scrubWebSocket } from "../../../src/gate/scrub-streams.ts";
-import { keepingLength, Scrubber, type Swap } from "../../../src/gate/scrubber.ts";
+import { keepingLength, Scrubber, type Swap, swapsFor } from "../../../src/gate/scrubber.ts";
 
 const SEEDED = { seed: 443, numRuns: 500 };
+const VALUE = "-dummy-value-0123456789-0123456789-0123456789-0123456789";
+const SWAPS = swapsFor(VALUE, "placeholder");
 const [FINAL, BINARY, PING] = [0x80, 2, 9];
 
 /** Few letters, so that secrets overlap, repeat and begin one another. */
@@ -45,6 +48,14 @@ function through(stage: Transform, chunks: Buffer[]): Promise<Buffer> {
 
 function grpcStage(swaps: Swap[]): Transform {
   return bodyScrubbers(swaps, "application/grpc")![0];
+}
+
+/** All that a client gets, even if the stream then fails. */
+async function grpcOutput(chunks: Buffer[]): Promise<string> {
+  let output = "";
+  const stage = grpcStage(SWAPS).on("data", (bytes: Buffer) => (output += bytes.toString("latin1")));
+  await pipeline(Readable.from(chunks), stage).catch(() => undefined);
+  return output;
 }
 
 function grpcFrame(payload: Buffer): Buffer {
@@ -94,13 +105,60 @@ test("bytes", () => {
 });
 
 test("gRPC messages", async () => {
-  const messages = fc.array(text(0, 300), { maxLength: 4 });
+  // No secret runs on into the next message, or is spelt by a length.
+  const message = text(0, 300)
+    .map((bytes) => (bytes.length > 0 ? Buffer.concat([bytes, Buffer.from("\n")]) : bytes))
+    .filter(({ length }) => !"abc".includes(String.fromCharCode(length & 255)));
+  const messages = fc.array(message, { maxLength: 4 });
   const property = fc.asyncProperty(anySwaps, messages, anySizes, async (swaps, payloads, sizes) => {
     const output = await through(grpcStage(swaps), cut(Buffer.concat(payloads.map(grpcFrame)), sizes));
-    const expected = payloads.map((payload) => grpcFrame(Buffer.from(model(payload, keepingLength(swaps)))));
+    const scrub = (bytes: Buffer) => Buffer.from(model(bytes, keepingLength(swaps)));
+    // Once as a payload, and once as part of its frame.
+    const expected = payloads.map((payload) => grpcFrame(scrub(scrub(payload))));
     expect(output.toString("latin1")).toBe(Buffer.concat(expected).toString("latin1"));
   });
   await fc.assert(property, SEEDED);
+});
+
+test.for([1, 7, 1000])("a value that overlaps a gRPC header, in chunks of %d bytes", async (size) => {
+  const inLength = [0, 1, 2, 3, 4].map((count) => Buffer.alloc(count));
+  const afterPayload = Array.from(VALUE, (_, count) => Buffer.of(0, 0, 0, 0, count));
+
+  for (const before of [...inLength, ...afterPayload]) {
+    const output = await grpcOutput(cut(Buffer.concat([before, Buffer.from(`${VALUE} is invalid`)]), [size]));
+    expect(output).not.toContain(VALUE.slice(0, 4));
+    expect(output).not.toContain("0123");
+  }
+});
+
+test("a value that spans gRPC messages", async () => {
+  const masked = "placeholder".padEnd(VALUE.length, "*");
+  const frames = (whole: string, at: number) =>
+    [whole.slice(0, at), "", whole.slice(at)].map((part) => grpcFrame(Buffer.from(part)));
+
+  for (let at = 1; at < VALUE.length; at++) {
+    const expected = at <= 3 ? VALUE.slice(0, at) + masked.slice(at) : masked;
+    expect(await grpcOutput(frames(VALUE, at))).toBe(frames(expected, at).join(""));
+  }
+});
+
+test("a gRPC message that ends like the start of a value arrives", async () => {
+  const [brief, longer] = [3, 10].map((count) => grpcFrame(Buffer.from(`a${VALUE.slice(0, count)}`)));
+  const stage = grpcStage(SWAPS);
+
+  stage.write(brief);
+  expect(stage.read()).toEqual(brief);
+  expect(await through(stage, [longer, longer])).toEqual(Buffer.concat([longer, longer]));
+});
+
+test("empty gRPC messages do not pile up behind the start of a value", async () => {
+  const chunks = [grpcFrame(Buffer.from(VALUE.slice(0, 10))), Buffer.alloc(5 * 2000)];
+  await expect(through(grpcStage(SWAPS), chunks)).rejects.toThrow("too many");
+});
+
+test.for([2, 0x80])("a gRPC frame with the flags %d passes", async (flags) => {
+  const frame = Buffer.of(flags, 0, 0, 0, 1, 97);
+  expect(await through(grpcStage(SWAPS), [frame])).toEqual(frame);
 });
 
 test("WebSocket messages, with pings between their fragments", async () => {
@@ -130,6 +188,7 @@ test.for([125, 126, 0xffff, 0x1_0000])("a WebSocket frame of %d bytes keeps its 
 
 test.for<[string, (swaps: Swap[]) => Transform, number[]]>([
   ["a compressed gRPC message", grpcStage, [1, 0, 0, 0, 1, 97]],
+  ["a gRPC frame with unknown flags", grpcStage, [100, 0, 0, 0, 1, 97]],
   ["half a gRPC header", grpcStage, [0, 0]],
   ["a compressed WebSocket frame", scrubWebSocket, [0xc2, 1, 97]],
   ["a masked WebSocket frame", scrubWebSocket, [0x82, 0x81, 1, 2, 3, 4, 97]],

@@ -290,6 +290,16 @@ describe("a header rule", () => {
     expect(seen(site)).toEqual([`Bearer ${value}`, "literal", undefined]);
   });
 
+  test("may give a secret by its id", async ({ network, server, create }) => {
+    const site = await network.site({ handler: ({ headers }, response) => response.end(headers["x-key"]) });
+    const { id, value, placeholder } = await storeSecret(server, {});
+    const rules = { [site.name]: setting({ "X-Key": Secret.fill(id) }) };
+    const sandbox = await create({ network: { rules } });
+
+    expect((await curl(sandbox, `https://${site.name}`)).body).toBe(placeholder);
+    expect(seen(site, "x-key")).toEqual([value]);
+  });
+
   test("keeps to a secret's hosts, methods and paths", async ({ network, server, create }) => {
     const [site, other] = [await network.site(), await network.site()];
     const { name, value } = await storeSecret(server, { hosts: site.name, methods: "GET" });

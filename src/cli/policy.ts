@@ -5,6 +5,9 @@ import type { Home } from "../home.ts";
 import { type ListOptions, route, TeamClient, type TeamOptions } from "./team-client.ts";
 import { note, printable, printJson, printLines, printList } from "./terminal.ts";
 
+/** The most that the server takes in one list. */
+const MAX_RULES = 1024;
+
 interface Policy {
   name: string;
   allowOut?: string[];
@@ -103,16 +106,26 @@ export async function detachPolicy(home: Home, name: string, options: AttachOpti
 
 export async function suggestPolicy(home: Home, sandbox: string, options: ListOptions): Promise<void> {
   const api = await TeamClient.open(home, options);
-  const suggestion = await api.call<{ allowOut: string[]; refused: string[] }>(
+  const suggestion = await api.call<{ allowOut: string[]; refused: string[]; truncated?: true }>(
     "GET",
     route`/sandboxes/${sandbox}/network/suggestion`,
   );
-  if (options.json) return printJson(suggestion);
-  const { allowOut, refused } = suggestion;
-  await printLines(allowOut);
-  if (allowOut.length === 0) note("The sandbox reached nothing, so its run needs no network.");
-  if (refused.length > 0)
-    note(["It was refused these, which are not in the list:", ...refused.map(printable)].join("\n  "));
+  const { allowOut, refused, truncated } = suggestion;
+  if (options.json) {
+    await printJson(suggestion);
+  } else {
+    await printLines(allowOut);
+    if (allowOut.length === 0) note("The sandbox reached nothing, so its run needs no network.");
+    if (refused.length > 0)
+      note(["It was refused these, which are not in the list:", ...refused.map(printable)].join("\n  "));
+  }
+  if (truncated) note("This is incomplete: the sandbox tried more hosts and ports than a suggestion holds.");
+  if (allowOut.length > MAX_RULES) {
+    note(
+      `These are ${allowOut.length} rules, and a list takes at most ${MAX_RULES}. ` +
+        "Merge some into wildcards, CIDRs or port ranges.",
+    );
+  }
 }
 
 function attachment(

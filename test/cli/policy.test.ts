@@ -1,4 +1,6 @@
 /** `glovebox policy`, and the network flags of `glovebox run`. */
+import { join } from "node:path";
+import Database from "libsql";
 import { expect } from "vitest";
 import { test } from "../network/harness/fixtures.ts";
 import type { MockHost } from "../network/harness/mock-host.ts";
@@ -26,6 +28,18 @@ async function statuses(server: TestServer, flags: string[], sites: MockHost[]):
     ...requests,
   ]);
   return stdout.trim() + stderr;
+}
+
+/** Records a connection to each of `count` hosts, far sooner than a sandbox could make them. */
+function recordConnections(server: TestServer, sandboxId: string, count: number): void {
+  const database = new Database(join(server.home.store, "glovebox.db"));
+  database.exec("PRAGMA busy_timeout = 30000");
+  database.exec(`
+    WITH RECURSIVE hosts (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM hosts WHERE n < ${count})
+    INSERT INTO events (team_id, sandbox_id, type, at, data)
+    SELECT team_id, id, 'network.opened', 0, json_object('host', 'h' || n || '.test', 'port', 443, 'verdict', 'allowed')
+    FROM hosts, sandboxes WHERE id = '${sandboxId}'`);
+  database.close();
 }
 
 test("run reaches everything public, only what --allow names, or nothing", async ({ network, server }) => {
@@ -105,6 +119,24 @@ test("suggest prints an allowlist that lets the same run through, and notes what
   expect(stdout).toBe(`${sites[0].name}:80\n`);
   expect(stderr).toContain(sites[1].name);
   expect(await statuses(server, ["--allow", stdout.trim()], sites)).toBe("200 403 403");
+});
+
+test("suggest says when its list is too long for a policy, or is cut short", async ({ server, sandbox }) => {
+  const { sandboxId } = sandbox;
+  const suggestFor = async (hostCount: number) => {
+    recordConnections(server, sandboxId, hostCount);
+    const { stdout, stderr } = await policy(server, `suggest ${sandboxId} --json`);
+    const { allowOut, denyOut, truncated } = JSON.parse(stdout);
+    const { status } = await server.api("PUT", "/policies/long", { json: { allowOut, denyOut } });
+    return { count: allowOut.length, fits: status < 400, truncated, stderr };
+  };
+  const tooLong = { fits: false, stderr: expect.stringMatching(/^.*at most 1024.*\n$/) };
+
+  expect(await suggestFor(1024)).toEqual({ count: 1024, fits: true, stderr: "" });
+  expect(await suggestFor(1025)).toEqual({ count: 1025, ...tooLong });
+  expect(await suggestFor(10_000)).toEqual({ count: 10_000, ...tooLong });
+  expect(await suggestFor(10_001)).toMatchObject({ count: 10_000, truncated: true });
+  expect((await policy(server, `suggest ${sandboxId}`)).stderr).toMatch(/incomplete.*at most 1024/s);
 });
 
 test.for([

@@ -25,8 +25,8 @@ const suggestion = createRoute({
   request: { params: BY_ID },
   responses: {
     200: json(
-      z.object({ allowOut: Rules, denyOut: Rules, refused: Rules }),
-      "`refused` is what it tried in vain.",
+      z.object({ allowOut: Rules, denyOut: Rules, refused: Rules, truncated: z.literal(true).optional() }),
+      "`refused` is what it tried in vain. `truncated` is set if either list was cut off, at 10,000 rules.",
     ),
     ...FAILURE,
   },

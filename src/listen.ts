@@ -11,6 +11,7 @@ import { RequestIgnoringH2c } from "./http-hop.ts";
 import { DEFAULT_PORT, type ServerOptions } from "./options.ts";
 
 const DEFAULT_TLS_PORT = 443;
+const MAX_PIPELINED = 32;
 
 const SETTINGS = {
   IncomingMessage: RequestIgnoringH2c,
@@ -47,7 +48,7 @@ export async function listen(options: ServerOptions, log: Logger, lastPort?: num
     const onRequest: RequestListener = (request, response) => listener(request, response);
     // Node would hide the headers past its count, a body's length among them. Their total size is still bounded.
     server.maxHeadersCount = 0;
-    servers.push(server.on("request", onRequest).on("upgrade", asRequests(onRequest)));
+    servers.push(server.on("request", limitPipelining(onRequest)).on("upgrade", asRequests(onRequest)));
     return server.on("connection", (socket) =>
       sockets.add(socket.once("close", () => sockets.delete(socket))),
     );
@@ -86,6 +87,20 @@ export async function listen(options: ServerOptions, log: Logger, lastPort?: num
     close();
     throw error;
   }
+}
+
+/** Node stops reading requests only when responses pile up, so those that are slow to answer have no bound. */
+function limitPipelining(listener: RequestListener): RequestListener {
+  const unanswered = new WeakMap<Socket, number>();
+  return (request, response) => {
+    const { socket } = request;
+    const count = unanswered.get(socket) ?? 0;
+    // A refusal would only queue behind the others.
+    if (count >= MAX_PIPELINED) return void socket.destroy();
+    unanswered.set(socket, count + 1);
+    response.on("finish", () => unanswered.set(socket, unanswered.get(socket)! - 1));
+    listener(request, response);
+  };
 }
 
 function pairFiles({ tlsCert, tlsKey, tlsPort, tlsHost }: ServerOptions): PairFiles | undefined {

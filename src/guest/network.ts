@@ -22,6 +22,7 @@ export interface Query {
 }
 
 const MAX_INBOUND = 256;
+const MAX_WAITING = 1024;
 const ENVELOPE_BYTES = 12;
 
 const TOO_OLD: Explanations = {
@@ -33,6 +34,8 @@ const TOO_OLD: Explanations = {
 
 export class Network {
   readonly #channel: Channel;
+  /** Those who wait for an inbound slot, oldest first. */
+  readonly #waiters = new Set<() => void>();
   #streamCount = 0;
   #inboundCount = 0;
 
@@ -53,20 +56,25 @@ export class Network {
     return { ...destination, connection: new Connection(stream) };
   }
 
-  /** Connects to a port on the sandbox's own loopback address, IPv4 or IPv6. `signal` applies until it resolves. */
-  async dial(port: number, signal?: AbortSignal): Promise<Connection> {
+  /**
+   * Connects to a port on the sandbox's own loopback address, IPv4 or IPv6. `signal` applies until it resolves.
+   * If the sandbox has all the connections that it may, this waits its turn for up to `maxWaitMs`.
+   */
+  async dial(port: number, signal?: AbortSignal, maxWaitMs = 0): Promise<Connection> {
     signal?.throwIfAborted();
-    if (this.#inboundCount >= MAX_INBOUND) {
-      throw new GloveboxError(
-        "limit_reached",
-        `${MAX_INBOUND} connections into the sandbox are open, which is the most. Close some.`,
-      );
+    if (this.#inboundCount < MAX_INBOUND) this.#inboundCount++;
+    else await this.#waitForSlot(maxWaitMs, signal);
+    let stream: Stream;
+    try {
+      signal?.throwIfAborted();
+      stream = this.#open(new FieldWriter().u8(Operation.dial).u32(port), `connect to port ${port}`, {
+        [errno.ECONNREFUSED]: ["port_closed", "the sandbox is running but the port is not open"],
+      });
+    } catch (error) {
+      this.#releaseSlot();
+      throw error;
     }
-    const stream = this.#open(new FieldWriter().u8(Operation.dial).u32(port), `connect to port ${port}`, {
-      [errno.ECONNREFUSED]: ["port_closed", "the sandbox is running but the port is not open"],
-    });
-    this.#inboundCount++;
-    void stream.finished.then(() => this.#inboundCount--);
+    void stream.finished.then(() => this.#releaseSlot());
     signal?.addEventListener("abort", stream.close);
     try {
       if (!(await stream.read())) throw stream.violation("a connection ended before it began");
@@ -96,6 +104,34 @@ export class Network {
     }
   }
 
+  async #waitForSlot(maxWaitMs: number, signal: AbortSignal | undefined): Promise<void> {
+    if (maxWaitMs === 0) throw tooManyInbound();
+    if (this.#waiters.size >= MAX_WAITING) throw tooManyInbound(`, and ${MAX_WAITING} more are waiting`);
+    const hasSlot = await new Promise<boolean>((resolve) => {
+      const leave = (isServed: boolean): void => {
+        this.#waiters.delete(takeSlot);
+        clearTimeout(deadline);
+        signal?.removeEventListener("abort", giveUp);
+        resolve(isServed);
+      };
+      const takeSlot = (): void => leave(true);
+      const giveUp = (): void => leave(false);
+      const deadline = setTimeout(giveUp, maxWaitMs);
+      signal?.addEventListener("abort", giveUp);
+      this.#waiters.add(takeSlot);
+    });
+    if (hasSlot) return;
+    signal?.throwIfAborted();
+    throw tooManyInbound();
+  }
+
+  /** A slot that someone waits for is never free, so no newcomer can take it first. */
+  #releaseSlot(): void {
+    const [next] = this.#waiters;
+    if (next) next();
+    else this.#inboundCount--;
+  }
+
   #open(request: FieldWriter, action: string, explanations: Explanations): Stream {
     const stream = this.#channel.open(request, {
       explain: explainFailure(action, undefined, { ...TOO_OLD, ...explanations }),
@@ -106,4 +142,11 @@ export class Network {
     void stream.finished.then(() => this.#streamCount--);
     return stream;
   }
+}
+
+function tooManyInbound(detail = ""): GloveboxError {
+  return new GloveboxError(
+    "limit_reached",
+    `${MAX_INBOUND} connections into the sandbox are open, which is the most${detail}. Close some.`,
+  );
 }

@@ -115,6 +115,24 @@ test("the app sees none of our tokens, and all of its own", async ({ server, cre
   expect(JSON.stringify(events.body) + server.log()).not.toContain(token.split(".")[1]);
 });
 
+test("a traffic token or a link's token in the wrong header is kept from the app", async ({
+  server,
+  create,
+}) => {
+  const sandbox = await create(PRIVATE);
+  const preview = Preview.of(server, await startApp(sandbox));
+  const [link, toOtherPort] = [await newLink(server, sandbox), await newLink(server, sandbox, { port: 80 })];
+  const timesSeen = async (token: string) => {
+    const headers = { Authorization: `Bearer ${token}`, "X-Access-Token": token, "X-API-Key": token };
+    const { body } = await preview.visit(`/${link.search}`, { headers });
+    return body.rawHeaders.filter((value: string) => value.includes(token)).length;
+  };
+
+  for (const token of [sandbox.trafficAccessToken!, link.token, toOtherPort.token])
+    expect(await timesSeen(token), token).toBe(0);
+  expect(await timesSeen("f".repeat(64))).toBe(3);
+});
+
 test("a link opens one port of one sandbox", async ({ server, create }) => {
   const [sandbox, other] = [await create(PRIVATE), await create(PRIVATE)];
   const preview = Preview.of(server, await startApp(sandbox));
@@ -153,6 +171,30 @@ test("a browser trades a link for a cookie, and stays on the origin", async ({ s
   }
 });
 
+test("a form that posts to a link is redirected, and other clients' posts are not", async ({
+  server,
+  create,
+}) => {
+  const sandbox = await create(PRIVATE);
+  const preview = Preview.of(server, await startApp(sandbox));
+  const { search, cookie } = await newLink(server, sandbox);
+  const post = (headers: Record<string, string>) =>
+    preview.visit(`/a${search}&b=1`, { method: "POST", headers, body: "c=2" });
+  const origin = { Origin: `http://${preview.host}` };
+
+  for (const form of [NAVIGATION, { ...origin, Accept: "text/html" }]) {
+    const { status, headers } = await post(form);
+    expect([status, headers.location]).toEqual([307, "/a?b=1"]);
+    expect(headers["set-cookie"]![0]).toContain(cookie);
+  }
+  for (const other of [
+    origin,
+    { Accept: "text/html" },
+    { ...NAVIGATION, ...origin, "Sec-Fetch-Mode": "cors" },
+  ])
+    expect((await post(other)).body).toMatchObject({ url: "/a?b=1", body: "c=2" });
+});
+
 test("the cookie counts for its own origin, and for others' navigations", async ({ server, create }) => {
   const sandbox = await create(PRIVATE);
   const preview = Preview.of(server, await startApp(sandbox));
@@ -168,6 +210,10 @@ test("the cookie counts for its own origin, and for others' navigations", async 
     ["POST", { Origin: "null" }, 403],
     ["GET", { Origin: sibling, Accept: "text/html" }, 403],
     ["GET", { "Sec-Fetch-Site": "same-site", "Sec-Fetch-Mode": "no-cors" }, 403],
+    ["GET", { Referer: `${own}/page?a=b` }, 200],
+    ["GET", { Referer: `${sibling}/`, Accept: "text/html" }, 200],
+    ["GET", { Referer: `${sibling}/` }, 403],
+    ["GET", { Referer: `${sibling}/${own}` }, 403],
   ];
 
   for (const [method, headers, status] of cases) {

@@ -97,6 +97,27 @@ test("another sandbox's page cannot use a visitor's link", async ({ startServer,
   expect(await state()).toMatchObject({ requests: 2 });
 });
 
+test("over plain HTTP, a link's cookie does not count for another sandbox's images", async ({
+  startServer,
+  skip,
+}) => {
+  const server = await startServer({ flags: ["--domain", `http://${DOMAIN}`] });
+  const page = await (await openBrowser(skip, { [`*.${DOMAIN}`]: doorOf(server).port })).newPage();
+  const sandbox = await startApp(await createOn(server, { network: { allowPublicTraffic: false } }));
+  const other = await startApp(await createOn(server));
+  const link = await newLink(server, sandbox);
+  const loadImage = `new Promise((onerror) =>
+    Object.assign(new Image(), { onerror, src: "http://${sandbox.getHost(3000)}/counted" }))`;
+
+  for (const url of [link.url.replace("/?", "/page?"), `http://${other.getHost(3000)}/page`]) {
+    await page.goto(url);
+    await page.evaluate(loadImage);
+  }
+
+  const state = await Preview.of(server, sandbox).state({ headers: { Cookie: link.cookie } });
+  expect(state).toMatchObject({ requests: 1 });
+});
+
 test("a link works over plain HTTP under any domain", async ({ startServer, skip }) => {
   const server = await startServer({ flags: ["--domain", `http://${DOMAIN}`] });
   const page = await (await openBrowser(skip, { [`*.${DOMAIN}`]: doorOf(server).port })).newPage();

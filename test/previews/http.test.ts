@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
+import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "vitest";
 import { until } from "../support/deadlines.ts";
@@ -181,6 +182,78 @@ test("past a sandbox's connections, a request waits for one and is then refused"
 
   expect(refused).toMatchObject({ status: 429, headers: { "retry-after": "1" } });
   expect(await waiting).toBe(200);
+});
+
+test("only so many requests wait for a connection", async ({ server, sandbox }) => {
+  const preview = Preview.of(server, await startApp(sandbox));
+  const get = (more = "") => `GET / HTTP/1.1\r\nHost: ${preview.host}\r\n${more}\r\n`;
+  const thirtyRequests = get().repeat(29) + get("Connection: close\r\n");
+  await Promise.all(Array.from({ length: 256 }, () => preview.open("/events")));
+
+  const replies = await Promise.all(Array.from({ length: 50 }, () => text(preview.raw(thirtyRequests))));
+
+  expect(replies.join("").match(/HTTP\/1.1 429/g)).toHaveLength(1500);
+  expect(replies.some((reply) => reply.includes("1024 more are waiting"))).toBe(true);
+});
+
+test("a connection that pipelines too many requests is closed", async ({ server, sandbox }) => {
+  const preview = Preview.of(server, await startApp(sandbox));
+  const get = (path: string) => `GET ${path} HTTP/1.1\r\nHost: ${preview.host}\r\n\r\n`;
+  const socket = preview.raw("");
+  let received = "";
+  socket.on("data", (bytes) => (received += String(bytes)));
+
+  for (const total of [32, 64]) {
+    socket.write(get("/").repeat(32));
+    await expect.poll(() => received.match(/HTTP\/1.1 200/g)).toHaveLength(total);
+  }
+  socket.write(get("/hold").repeat(33));
+
+  await expect.poll(() => socket.readableEnded || socket.destroyed).toBe(true);
+  await expect.poll(() => preview.state()).toMatchObject({ open: 0 });
+});
+
+test("an upgrade's early bytes neither hide that its visitor left nor pile up", async ({
+  server,
+  sandbox,
+}) => {
+  const preview = Preview.of(server, await startApp(sandbox), PORTS.ipv6);
+  const head = `GET /hold HTTP/1.1\r\nHost: ${preview.host}\r\nConnection: Upgrade\r\nUpgrade: other\r\n\r\n`;
+  const [withHead, afterHead, flooding] = [preview.raw(`${head}x`), preview.raw(head), preview.raw(head)];
+  await expect.poll(() => preview.state()).toMatchObject({ open: 3 });
+
+  withHead.destroy();
+  afterHead.end("x");
+  flooding.write(Buffer.alloc(MIB));
+
+  await expect.poll(() => preview.state()).toMatchObject({ open: 0 });
+});
+
+test("an upgrade's early bytes reach the app once it has switched", async ({ server, sandbox }) => {
+  const preview = Preview.of(server, await startApp(sandbox));
+  const maskedFrame = (letter: string) => `\x81\x81\0\0\0\0${letter}`;
+  const socket = preview.raw(
+    `GET / HTTP/1.1\r\nHost: ${preview.host}\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n` +
+      `Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: ${"A".repeat(22)}==\r\n\r\n${maskedFrame("a")}`,
+  );
+  let received = "";
+  socket.setEncoding("latin1").on("data", (bytes) => (received += String(bytes)));
+
+  await once(socket, "data");
+  socket.write(maskedFrame("b"), "latin1");
+
+  await expect.poll(() => received.slice(-7)).toBe("}\x81\x01a\x81\x01b");
+});
+
+test("a request that announces trailers is served without them", async ({ server, sandbox }) => {
+  const preview = Preview.of(server, await startApp(sandbox));
+
+  const reply = await text(
+    preview.raw(`GET / HTTP/1.1\r\nHost: ${preview.host}\r\nTrailer: A\r\nConnection: close\r\n\r\n`),
+  );
+
+  expect(reply).toMatch(/^HTTP\/1.1 200/);
+  expect(reply).not.toMatch(/trailer/i);
 });
 
 test("WebSockets and other upgrades pass, and so does an app's refusal of one", async ({

@@ -86,13 +86,18 @@ test.for([
   ["Previews.Test.", "https://3000-ID.previews.test/"],
   ["http://previews.test:8080/", "http://3000-ID.previews.test:8080/"],
   ["box.localhost:8080", "http://3000-ID.box.localhost:8080/"],
+  ["localhost", "http://3000-ID.localhost:PORT/"],
+  ["http://box.localhost", "http://3000-ID.box.localhost:PORT/"],
+  ["https://box.localhost", "https://3000-ID.box.localhost/"],
 ])("--domain %s gives links under %s", async ([domain, start], { startServer }) => {
   const server = await startServer({ pool: 0, flags: ["--domain", domain] });
   const sandbox = await createOn(server);
 
   const { url, search } = await newLink(server, sandbox);
 
-  expect(url).toBe(start.replace("ID", sandbox.sandboxId) + search);
+  expect(url).toBe(
+    start.replace("ID", sandbox.sandboxId).replace("PORT", String(doorOf(server).port)) + search,
+  );
   expect(sandbox.getHost(3000)).toBe(new URL(url).host);
 });
 

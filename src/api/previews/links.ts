@@ -9,6 +9,7 @@ import type { Visitor } from "./visitor.ts";
 const NAME = "glovebox_link";
 /** A browser sends a cookie that was set as `=name=value` back as `name=value`. */
 const OUR_COOKIE = new RegExp(`^[\\s=]*(?:__Host-)?${NAME}\\s*=`, "i");
+const TOKEN_FORM = /^l[0-9a-f]{24}\.[0-9a-f]{64}$/;
 
 export function linkUrl(site: Site, sandbox: Sandbox, link: PreviewLink): string {
   return `${originOf(site, sandbox.id, link.port)}/?${NAME}=${linkTokenOf(sandbox, link)}`;
@@ -30,6 +31,11 @@ export function splitCookies(cookies: string): { clean: string; tokens: string[]
 
 export function isLinkCookie(cookie: string): boolean {
   return OUR_COOKIE.test(cookie);
+}
+
+/** Goes by the form alone, so that it knows a link to any port of any sandbox. */
+export function isLinkToken(text: string): boolean {
+  return TOKEN_FORM.test(text);
 }
 
 /** `Partitioned` is what a browser that blocks third-party cookies still accepts in a frame. */

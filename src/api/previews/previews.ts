@@ -14,8 +14,8 @@ import { BadResponseError, relay } from "./relay.ts";
 import { headersForApp, TRAFFIC_TOKEN_HEADER } from "./request-headers.ts";
 import { headersForVisitor } from "./response-headers.ts";
 import { Sweep } from "./sweep.ts";
-import { hasSwitched, upgradeOf } from "./upgrades.ts";
-import { isFromElsewhere, isNavigation, type Visitor, visitorOf } from "./visitor.ts";
+import { hasSwitched, holdEarlyBytes, upgradeOf } from "./upgrades.ts";
+import { isFromElsewhere, isNavigation, isPageLoad, type Visitor, visitorOf } from "./visitor.ts";
 
 export interface PreviewTarget {
   id: string;
@@ -71,20 +71,24 @@ export function createPreviews(services: Services): Previews {
     const visit = { port, address: visitor.address, hasToken: hasToken(request, sandbox), linkIds };
     admit(sandbox, visit, request);
 
-    if (url.tokens.length > 0 && !isOnApiOrigin && isNavigation(request)) {
+    if (url.tokens.length > 0 && !isOnApiOrigin && isPageLoad(request)) {
       const cookies = linksInUrl.slice(0, 1).flatMap((link) => linkCookies(sandbox, link, visitor));
       const location = sameOriginLocation(url.clean);
-      response.writeHead(302, ["Location", location, "Cache-Control", "no-store", ...cookies.flat()]).end();
+      const status = request.method === "GET" ? 302 : 307;
+      response
+        .writeHead(status, ["Location", location, "Cache-Control", "no-store", ...cookies.flat()])
+        .end();
       return;
     }
 
     const host = sandbox.network.maskRequestHost?.replaceAll("${PORT}", String(port)) || visitor.host;
     const isRestricted = sandbox.network.allowIn !== undefined || !isPublic(sandbox, teams);
+    if (upgradeOf(request)) holdEarlyBytes(response);
     await sweep.during(
       response,
       () => admit(running(id), visit, request),
       async (signal) => {
-        const headers = await headersForApp(services, request, visitor, host);
+        const headers = await headersForApp(services, sandbox, request, visitor, host);
         await relay(await dial(services, sandbox, port, signal), {
           response,
           path: url.clean,

@@ -2,9 +2,11 @@
 import type { IncomingMessage } from "node:http";
 import { endToEndHeaders, type Header, without } from "../../http-hop.ts";
 import { sandboxIdIn } from "../../sandboxes/access-token.ts";
+import { trafficTokenOf } from "../../sandboxes/previews.ts";
+import type { Sandbox } from "../../sandboxes/sandbox.ts";
 import { header, isSameSecret } from "../http.ts";
 import type { Services } from "../services.ts";
-import { splitCookies, splitUrl } from "./links.ts";
+import { isLinkToken, splitCookies, splitUrl } from "./links.ts";
 import { upgradeOf } from "./upgrades.ts";
 import type { Visitor } from "./visitor.ts";
 
@@ -18,14 +20,16 @@ const MAY_HOLD_OUR_TOKEN = /^(x-access-token|x-api-key|authorization)$/i;
 
 export async function headersForApp(
   services: Services,
+  sandbox: Sandbox,
   request: IncomingMessage,
   visitor: Visitor,
   host: string,
 ): Promise<Header[]> {
   const headers: Header[] = [["Host", host]];
-  for (const [name, given] of without(endToEndHeaders(request), ...FOR_US)) {
+  // Trailers are not carried, and Node throws if a request that is not chunked announces them.
+  for (const [name, given] of without(endToEndHeaders(request), ...FOR_US, "trailer")) {
     if (CLAIM_ABOUT_VISITOR.test(name)) continue;
-    if (MAY_HOLD_OUR_TOKEN.test(name) && (await isOurToken(services, given))) continue;
+    if (MAY_HOLD_OUR_TOKEN.test(name) && (await isOurToken(services, sandbox, given))) continue;
     const value = withoutLink(name.toLowerCase(), given);
     if (value !== "" || given === "") headers.push([name, value]);
   }
@@ -43,9 +47,14 @@ function withoutLink(name: string, value: string): string {
   return name === "referer" ? splitUrl(value).clean : value;
 }
 
-async function isOurToken({ sandboxes, teams, controlToken }: Services, value: string): Promise<boolean> {
+async function isOurToken(
+  { sandboxes, teams, controlToken }: Services,
+  sandbox: Sandbox,
+  value: string,
+): Promise<boolean> {
   const token = value.replace(/^Bearer +/i, "");
-  if (isSameSecret(token, controlToken)) return true;
+  if (isSameSecret(token, controlToken) || isSameSecret(token, trafficTokenOf(sandbox))) return true;
+  if (isLinkToken(token)) return true;
   if (/^e2b_[0-9a-f]{40}$/.test(token)) return (await teams.authenticate(token)) !== undefined;
   const holder = sandboxes.findRunning(sandboxIdIn(token) ?? "");
   return holder !== undefined && isSameSecret(token, holder.accessToken);

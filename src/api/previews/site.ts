@@ -28,9 +28,11 @@ export function siteOf({ domain, tlsCert, trustProxy = [] }: PreviewOptions, pla
         "previews.example.com or http://previews.example.com:8080. An address cannot have names under it.",
     );
   }
-  const isLocal = /(^|\.)localhost$/.test(name) && tlsCert === undefined;
-  const scheme = (given?.toLowerCase() as Site["scheme"] | undefined) ?? (isLocal ? "http" : "https");
-  return { domain: port === undefined ? name : `${name}:${Number(port)}`, scheme, trustedProxies };
+  const isLocal = /(^|\.)localhost$/.test(name);
+  const usualScheme = isLocal && tlsCert === undefined ? "http" : "https";
+  const scheme = (given?.toLowerCase() as Site["scheme"] | undefined) ?? usualScheme;
+  const shownPort = port ?? (isLocal && scheme === "http" ? plainPort : undefined);
+  return { domain: shownPort === undefined ? name : `${name}:${Number(shownPort)}`, scheme, trustedProxies };
 }
 
 export function originOf({ scheme, domain }: Site, sandboxId: string, port: number): string {

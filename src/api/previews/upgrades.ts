@@ -9,8 +9,11 @@ import { header, sendJson } from "../http.ts";
 
 /** A silent peer that has gone would otherwise hold one of its sandbox's connections for ever. */
 const PROBE_AFTER_MS = 60_000;
+const MAX_EARLY_BYTES = 64 * 1024;
 
 const switched = new WeakSet<ServerResponse>();
+/** Each stops the reading that `holdEarlyBytes` began, and gives what was read. */
+const earlyBytesTakers = new WeakMap<ServerResponse, () => Buffer>();
 
 type UpgradeListener = (request: IncomingMessage, socket: Socket, head: Buffer) => void;
 
@@ -43,6 +46,25 @@ export function asRequests(listener: RequestListener): UpgradeListener {
   };
 }
 
+/**
+ * Reads what a client sends before its upgrade is answered, for `switchTo` to pass on. A socket's end comes after
+ * its bytes, so a single unread one would hide that the client has gone.
+ */
+export function holdEarlyBytes(response: ServerResponse): void {
+  const { socket } = response.req;
+  let held = Buffer.alloc(0);
+  const hold = (chunk: Buffer): void => {
+    if (held.length + chunk.length > MAX_EARLY_BYTES) socket.destroy();
+    else held = Buffer.concat([held, chunk]);
+  };
+  socket.on("data", hold);
+  earlyBytesTakers.set(response, () => {
+    socket.off("data", hold);
+    earlyBytesTakers.delete(response);
+    return held;
+  });
+}
+
 /** Answers 101, and joins the client to `other` until either goes. */
 export function switchTo(protocol: string, headers: Header[], response: ServerResponse, other: Duplex): void {
   const { socket } = response.req;
@@ -52,6 +74,8 @@ export function switchTo(protocol: string, headers: Header[], response: ServerRe
   ];
   switched.add(response);
   socket.write(responseHead(101, "Switching Protocols", [...switching, ...headers]));
+  const earlyBytes = earlyBytesTakers.get(response)?.();
+  if (earlyBytes?.length) other.write(earlyBytes);
   splice(socket, other);
 }
 

@@ -30,18 +30,26 @@ export function visitorOf(request: IncomingMessage, trustedProxies: Rule[]): Vis
   };
 }
 
-/** Whether a browser is loading a page or a frame. Browsers send `Sec-Fetch-*` only to secure origins. */
-export function isNavigation(request: IncomingMessage): boolean {
-  if (request.method !== "GET" || header(request, "upgrade") !== undefined) return false;
+/** Whether a browser is loading a page or a frame, with any method. It sends `Sec-Fetch-*` only to secure origins. */
+export function isPageLoad(request: IncomingMessage): boolean {
+  if (header(request, "upgrade") !== undefined) return false;
   const mode = header(request, "sec-fetch-mode");
   if (mode !== undefined) return mode === "navigate";
-  return header(request, "origin") === undefined && /^text\/html\b/.test(header(request, "accept") ?? "");
+  if (!/^text\/html\b/.test(header(request, "accept") ?? "")) return false;
+  // A form's POST always has an Origin, and a GET for a page never does.
+  return request.method === (header(request, "origin") === undefined ? "GET" : "POST");
+}
+
+/** A page load by GET, which is safe for any other page to start. */
+export function isNavigation(request: IncomingMessage): boolean {
+  return request.method === "GET" && isPageLoad(request);
 }
 
 /** Whether a page of another origin made the request. Another sandbox's is one, although it is the same site. */
 export function isFromElsewhere(request: IncomingMessage, { host }: Visitor): boolean {
   const site = header(request, "sec-fetch-site");
   if (site !== undefined) return site !== "same-origin" && site !== "none";
-  const origin = header(request, "origin")?.toLowerCase();
-  return origin !== undefined && origin.replace(/^https?:\/\//, "") !== host.toLowerCase();
+  // Over plain HTTP, only the Referer tells whose script or image this is, and a page can withhold it.
+  const source = (header(request, "origin") ?? header(request, "referer"))?.toLowerCase();
+  return source !== undefined && /^https?:\/\/([^/]*)/.exec(source)?.[1] !== host.toLowerCase();
 }

@@ -93,19 +93,19 @@ export class Policies extends EventEmitter<{ change: [teamId: string] }> {
     });
   }
 
-  /** `countSandboxes` tells how many running sandboxes have it. */
-  delete({ teamId }: Actor, name: string, countSandboxes: () => number): Promise<void> {
+  /** `countUsers` tells how many sandboxes and snapshots have it. */
+  delete({ teamId }: Actor, name: string, countUsers: () => number): Promise<void> {
     return this.#turns.take(teamId, async () => {
       const { isCeiling, templates } = this.get(teamId, name);
       const uses = [
         isCeiling && "it is the team's ceiling",
         templates.length > 0 && `it is attached to ${templates.join(", ")}`,
-        countSandboxes() > 0 && `${countSandboxes()} running sandboxes have it`,
+        countUsers() > 0 && `${countUsers()} sandboxes or snapshots have it`,
       ].filter(Boolean);
       if (uses.length > 0)
         throw new GloveboxError(
           "in_use",
-          `The policy "${name}" is in use: ${uses.join("; ")}. Detach it, or kill them, first.`,
+          `The policy "${name}" is in use: ${uses.join("; ")}. Detach it, or remove them, first.`,
         );
       const removal = this.#store.sql
         .deleteFrom("policies")

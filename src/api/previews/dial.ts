@@ -1,22 +1,50 @@
-/** Opens the connection that one request to an app travels on. */
+/** Opens a connection to a port in a sandbox, which it wakes if need be. */
 import type { Duplex } from "node:stream";
+import { setTimeout as sleep } from "node:timers/promises";
 import { connect } from "node:tls";
+import { hasCode } from "../../errors.ts";
+import { ChannelClosedError } from "../../guest/channel.ts";
+import type { Connection } from "../../guest/connection.ts";
 import type { Sandbox } from "../../sandboxes/sandbox.ts";
 import type { Services } from "../services.ts";
 
 /** Behind an HTTP/2 proxy, one page may ask for more modules at once than a sandbox takes connections. */
 const ROOM_WAIT_MS = 3000;
+const [FIRST_RETRY_MS, MAX_RETRY_MS] = [10, 250];
 
+/** For one request to an app. */
 export async function dial(
-  { sandboxes }: Services,
+  services: Services,
   sandbox: Sandbox,
   port: number,
   signal: AbortSignal,
 ): Promise<Duplex> {
-  const socket = await sandboxes.guest(sandbox).network.dial(port, signal, ROOM_WAIT_MS);
+  const socket = await dialAwake(services, sandbox, port, signal, ROOM_WAIT_MS);
   if (!sandbox.network.httpsPorts?.includes(port)) return socket;
   // No one but the sandbox can be at the other end, so its certificate has nothing to prove.
   return connect({ socket, servername: "localhost", rejectUnauthorized: false, ALPNProtocols: ["http/1.1"] })
     .on("error", () => undefined)
     .once("close", () => socket.destroy());
+}
+
+/** While the sandbox's services are starting, it waits for the port to open. */
+export async function dialAwake(
+  { sandboxes }: Services,
+  sandbox: Sandbox,
+  port: number,
+  signal: AbortSignal,
+  roomWaitMs?: number,
+): Promise<Connection> {
+  for (let retryMs = FIRST_RETRY_MS; ; retryMs = Math.min(MAX_RETRY_MS, 1.5 * retryMs)) {
+    const awake = await sandboxes.pauses.awake(sandbox);
+    sandboxes.deadlines.touch(sandbox.id);
+    try {
+      return await sandboxes.guest(awake).network.dial(port, signal, roomWaitMs);
+    } catch (error) {
+      const isOvertakenByPause = error instanceof ChannelClosedError && retryMs < MAX_RETRY_MS;
+      const isOpening = hasCode(error, "port_closed") && sandboxes.supervision.isStartingUp(sandbox.id);
+      if (!isOvertakenByPause && !isOpening) throw error;
+      await sleep(retryMs, undefined, { signal });
+    }
+  }
 }

@@ -30,8 +30,13 @@ export function createPreviews(services: Services): Previews {
   const { sandboxes, teams } = services;
   const sweep = new Sweep();
 
-  function running(id: string): Sandbox {
+  function findServing(id: string): Sandbox | undefined {
     const sandbox = sandboxes.find(id);
+    return sandbox?.state === "running" || sandbox?.lifecycle.wakes ? sandbox : undefined;
+  }
+
+  function serving(id: string): Sandbox {
+    const sandbox = findServing(id);
     if (!sandbox) throw notFound();
     return sandbox;
   }
@@ -59,7 +64,7 @@ export function createPreviews(services: Services): Previews {
     response: ServerResponse,
   ): Promise<void> {
     const { id, port, isOnApiOrigin } = target;
-    const sandbox = running(id);
+    const sandbox = serving(id);
     if (!request.url?.startsWith("/"))
       throw new GloveboxError("invalid_argument", "The request's target must be a path that starts with /.");
     const visitor = visitorOf(request, services.trustedProxies);
@@ -86,7 +91,7 @@ export function createPreviews(services: Services): Previews {
     if (upgradeOf(request)) holdEarlyBytes(response);
     await sweep.during(
       response,
-      () => admit(running(id), visit, request),
+      () => admit(serving(id), visit, request),
       async (signal) => {
         const headers = await headersForApp(services, sandbox, request, visitor, host);
         await relay(await dial(services, sandbox, port, signal), {
@@ -101,7 +106,7 @@ export function createPreviews(services: Services): Previews {
   }
 
   function explain({ id, port }: PreviewTarget, thrown: unknown): Refusal {
-    if (!sandboxes.find(id)) return refusalOf(notFound());
+    if (!findServing(id)) return refusalOf(notFound());
     if (thrown instanceof BadResponseError) return badResponse(port, thrown.message);
     return refusalOf(toPublicError(thrown, services.log));
   }

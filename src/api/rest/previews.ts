@@ -14,6 +14,7 @@ import {
 import type { Sandbox } from "../../sandboxes/sandbox.ts";
 import { ENVD_PORT } from "../envd/envd.ts";
 import { clientGone } from "../http.ts";
+import { dialAwake } from "../previews/dial.ts";
 import { linkUrl } from "../previews/links.ts";
 import { MAX_PORT } from "../previews/site.ts";
 import { switchTo, upgradeOf } from "../previews/upgrades.ts";
@@ -149,7 +150,7 @@ export function addPreviewRoutes(app: App, services: Services): void {
           "A proxy in front must pass them on.",
       );
     }
-    const connection = await sandboxes.guest(sandbox).network.dial(port, clientGone(outgoing));
+    const connection = await dialAwake(services, sandbox, port, clientGone(outgoing));
     switchTo(TUNNEL_PROTOCOL, [], outgoing, connection);
     return RESPONSE_ALREADY_SENT;
   });

@@ -1,3 +1,5 @@
+import type { Bucket } from "./s3-bucket.ts";
+
 /** What an operator can set when starting the server. */
 export interface ServerOptions extends GateOptions, PreviewOptions {
   host: string;
@@ -11,6 +13,8 @@ export interface ServerOptions extends GateOptions, PreviewOptions {
   runtime?: string;
   /** In MiB. Past this sum of their memory limits, the sandboxes that froze first keep only their files. */
   maxFrozenMemory?: number;
+  /** Where snapshots are kept at rest: a folder's absolute path, or a bucket. Absent means the data folder. */
+  blobStore?: string | Bucket;
 }
 
 export interface GateOptions {

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { pino } from "pino";
 import { createListener } from "./api/listener.ts";
 import { siteOf } from "./api/previews/site.ts";
-import { folderBlobs } from "./blobs/folder.ts";
+import { openBlobs } from "./blobs/open.ts";
 import { readConnection, writeConnection } from "./connection.ts";
 import { GloveboxError } from "./errors.ts";
 import { Gate } from "./gate/gate.ts";
@@ -88,7 +88,12 @@ export async function startServer(home: Home, options: ServerOptions): Promise<R
     const templates = openTemplates(home);
     const copies = new WorkingCopies(realpathSync(home.layers), BUILT);
     undo.push(() => copies.close());
-    const archive = new Archive(store, vault, folderBlobs(home.blobs, "local", RESERVE_BYTES));
+    const blobs = openBlobs(options.blobStore, {
+      defaultFolder: home.blobs,
+      reserveBytes: RESERVE_BYTES,
+      trust: () => gate.parts.trust(),
+    });
+    const archive = new Archive(store, vault, blobs);
     const layers = new Layers({ store, copies, archive, templates, log });
     undo.push(() => layers.close());
     const snapshots = new Snapshots({ store, ledger, vault, teams, layers, templates });

@@ -14,6 +14,8 @@ export function isRoot() {
 /** Runs a script with this same Node, which sudo's PATH may lack, and resolves with its exit status. */
 export async function runAsRoot(nodeArgs) {
   authorise();
+  // The blob store's keys are read from this process, so that they stay out of sudo's log.
+  process.env.GLOVEBOX_CALLER_PID = String(process.pid);
   // Only the names go on the command line, since a proxy's URL can hold a password.
   const kept = Object.keys(process.env).filter((name) => KEPT_VARIABLES.test(name));
   return runAttached(["sudo", `--preserve-env=${kept.join(",")}`, "--", process.execPath, ...nodeArgs]);

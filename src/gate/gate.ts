@@ -62,6 +62,11 @@ export class Gate {
     return new Gate(settings, await Authority.open(settings.authorityFile));
   }
 
+  /** For the server's own connections on a team's behalf. */
+  get parts(): GateParts {
+    return this.#parts;
+  }
+
   /** The variables that make programs use the gate's files. */
   get environment(): Record<string, string> {
     return this.#files.environment;

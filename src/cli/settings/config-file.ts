@@ -35,6 +35,8 @@ export function readConfigFile(home: Home, named: string | undefined): Settings 
     if (name in given) throw refusal(path, `"${keyOf(name)}" is set twice, once as "${key}". Keep one.`);
     const { type, example } = SETTINGS[name];
     given[name] = type === "list" ? asList(name, written) : written;
+    // With the keys in a table here, this is their file.
+    if (name === "blobStoreCredentials" && isTable(written)) given[name] = path;
     if (!TYPES[type].fits(given[name]))
       throw refusal(
         path,

@@ -2,6 +2,7 @@
 import { GloveboxError } from "../../errors.ts";
 import type { Home } from "../../home.ts";
 import { DEFAULT_OPTIONS, type Mirrors, type ServerOptions } from "../../options.ts";
+import { resolveBlobStore } from "./blob-store.ts";
 import { readConfigFile } from "./config-file.ts";
 import { HOST_MIRRORS, namedMirrors } from "./mirror-entry.ts";
 import { type Flags, keyOf, SETTING_NAMES, SETTINGS, type Settings } from "./table.ts";
@@ -15,11 +16,17 @@ export interface Startup {
 /** `flags` have been checked. */
 export async function settle(home: Home, flags: Flags): Promise<Startup> {
   const { config, ...overrides } = flags;
-  const { mirror, ...settings } = { ...readConfigFile(home, config), ...overrides };
-  checkCompanions(settings);
+  const given = { ...readConfigFile(home, config), ...overrides };
+  checkCompanions(given);
+  const { mirror, blobStore, blobStoreCredentials, ...settings } = given;
   return {
     flags,
-    options: { ...DEFAULT_OPTIONS, ...settings, mirror: mirror && (await resolveMirrors(mirror)) },
+    options: {
+      ...DEFAULT_OPTIONS,
+      ...settings,
+      blobStore: blobStore && resolveBlobStore(blobStore, blobStoreCredentials),
+      mirror: mirror && (await resolveMirrors(mirror)),
+    },
   };
 }
 

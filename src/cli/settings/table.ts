@@ -2,7 +2,12 @@
 import { DEFAULT_OPTIONS, DEFAULT_PORT, MIRROR_KINDS, type ServerOptions } from "../../options.ts";
 
 /** Only what the operator gave, with no defaults. A mirror is `host` or `KIND=URL`. */
-export type Settings = Partial<Omit<ServerOptions, "mirror">> & { mirror?: string[] };
+export type Settings = Partial<Omit<ServerOptions, "mirror" | "blobStore">> & {
+  mirror?: string[];
+  blobStore?: string;
+  /** A path. The keys themselves are no setting, since flags are shown and remembered. */
+  blobStoreCredentials?: string;
+};
 
 export type Flags = Settings & { config?: string };
 
@@ -55,6 +60,19 @@ export const SETTINGS: Record<SettingName, Setting> = {
     argument: "MiB",
     help: "the memory that paused sandboxes may hold, past which the oldest keep only their files",
     example: "8192",
+  },
+  blobStore: {
+    type: "text",
+    argument: "folder|url",
+    help: "where snapshots are kept: a folder, or s3://BUCKET/PREFIX?region=REGION&endpoint=URL",
+    example: '"s3://snapshots/glovebox?region=eu-west-1"',
+  },
+  blobStoreCredentials: {
+    type: "text",
+    argument: "file",
+    help: "a private file with the bucket's keys (default: the AWS_* variables)",
+    example: '"s3-keys"',
+    needs: "blobStore",
   },
   allowPrivate: {
     type: "list",

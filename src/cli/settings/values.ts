@@ -6,6 +6,7 @@ import { parseAddress, parseTypedName, splitPort } from "../../gate/names.ts";
 import { parseAddressRule, parseRule } from "../../gate/rule.ts";
 import { count, listeningPort, positiveNumber } from "../flags.ts";
 import { hidePasswords } from "../terminal.ts";
+import { checkBlobStore } from "./blob-store.ts";
 import { checkMirrorEntry } from "./mirror-entry.ts";
 import { type Flags, keyOf, SETTING_NAMES, type SettingName, type Settings } from "./table.ts";
 
@@ -18,6 +19,8 @@ const CHECKS: Record<SettingName, Check> = {
   overcommit: positiveNumber,
   runtime: (text, folder) => (text.includes("/") ? resolve(folder, text) : text),
   maxFrozenMemory: count,
+  blobStore: checkBlobStore,
+  blobStoreCredentials: (text, folder) => checkFile(text, folder, "a file with the keys"),
   allowPrivate: (text) => parseAddressRule(text).text,
   dns: checkResolver,
   proxy: checkProxy,
@@ -106,8 +109,8 @@ function isPort(text: string): boolean {
   return /^[1-9]\d*$/.test(text) && Number(text) <= 65535;
 }
 
-function checkFile(text: string, folder: string): string {
+function checkFile(text: string, folder: string, kind = "a PEM file"): string {
   const path = resolve(folder, text);
   if (statSync(path, { throwIfNoEntry: false })?.isFile()) return path;
-  throw new Error(`There is no file at ${path}. Give the path of a PEM file.`);
+  throw new Error(`There is no file at ${path}. Give the path of ${kind}.`);
 }

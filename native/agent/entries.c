@@ -61,18 +61,20 @@ static int is_child(const struct dirent *entry) {
 }
 
 // Depth first, in name order, and never through a link.
-static int list(const char *folder, uint32_t depth, struct buffer *batch) {
+static int list(const char *folder, uint32_t depth, describer *describe, struct buffer *batch) {
   struct dirent **children;
   int count = scandir(folder, &children, is_child, alphasort);
   for (int i = 0; i < count; i++) {
     char *path = format("%s/%s", folder, children[i]->d_name);
-    put_entry(batch, path);
+    describe(batch, path);
     if (batch->size > CHUNK_BYTES - MAX_ENTRY_BYTES) {
       worker_emit(batch->bytes, batch->size);
       batch->size = 0;
     }
     struct stat child;
-    if (depth > 1 && lstat(path, &child) == 0 && S_ISDIR(child.st_mode)) list(path, depth - 1, batch);
+    bool descends = depth > 1 && lstat(path, &child) == 0 && S_ISDIR(child.st_mode);
+    // A folder whose storage has failed must not look empty.
+    if (descends && list(path, depth - 1, describe, batch) < 0 && errno == EIO) worker_fail(EIO);
     free(path);
     free(children[i]);
   }
@@ -80,10 +82,14 @@ static int list(const char *folder, uint32_t depth, struct buffer *batch) {
   return count;
 }
 
-void serve_list_folder(const struct user *user, struct reader *request) {
+void finish_with_listing(const char *folder, uint32_t depth, describer *describe) {
   struct buffer batch = {0};
-  char *folder = take_path(request, user);
-  or_fail(list(folder, take_u32(request), &batch));
+  or_fail(list(folder, depth, describe, &batch));
   if (batch.size) worker_emit(batch.bytes, batch.size);
   worker_finish(NULL);
+}
+
+void serve_list_folder(const struct user *user, struct reader *request) {
+  char *folder = take_path(request, user);
+  finish_with_listing(folder, take_u32(request), put_entry);
 }

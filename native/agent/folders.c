@@ -69,8 +69,11 @@ static int remove_one(const char *path, const struct stat *status, int type, str
   return remove(path) < 0 && errno != ENOENT ? -1 : 0;
 }
 
-void serve_remove(const struct user *user, struct reader *request) {
-  char *path = take_path(request, user);
+void remove_tree(const char *path) {
   if (nftw(path, remove_one, MAX_OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS) < 0 && errno != ENOENT) worker_fail(errno);
+}
+
+void serve_remove(const struct user *user, struct reader *request) {
+  remove_tree(take_path(request, user));
   worker_finish(NULL);
 }

@@ -78,7 +78,7 @@ static void open_stream(struct stream *stream, struct reader request) {
   };
   struct reader fields = request;
   uint8_t operation = take_u8(&fields);
-  if (operation >= OP_STAT && operation <= OP_WATCH) relay_open(stream, request);
+  if (operation >= OP_STAT && operation <= OP_VOLUME_WRITE) relay_open(stream, request);
   else if (operation >= OP_SPAWN && operation <= OP_STOP_CLOCKS) handlers[operation](stream, fields);
   else stream_end(stream, ENOSYS);
 }

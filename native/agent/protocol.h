@@ -44,6 +44,15 @@ enum operation {
   OP_READ,
   OP_WRITE,
   OP_WATCH,
+
+  // These name a volume's mount point where the others name a user.
+  OP_VOLUME_STAT,
+  OP_VOLUME_LIST,
+  OP_VOLUME_MAKE_FOLDER,
+  OP_VOLUME_CHANGE,
+  OP_VOLUME_REMOVE,
+  OP_VOLUME_READ,
+  OP_VOLUME_WRITE,
 };
 
 // An END frame starts with 0, a Linux errno, or one of these.
@@ -55,6 +64,7 @@ enum failure {
   FAILED_NO_STDIN,
   FAILED_WRONG_INPUT,
   FAILED_WORKER_DIED,
+  FAILED_IS_LINK,
 };
 
 enum spawn_flag { SPAWN_STDIN = 1, SPAWN_PTY = 2, SPAWN_TIMEOUT_SPARES_CHILDREN = 4 };

@@ -46,6 +46,13 @@ static void replace_metadata(int fd, struct reader *pairs) {
   }
 }
 
+bool write_all(int fd, struct reader data) {
+  for (ssize_t size; data.left > 0; data.at += size, data.left -= size) {
+    if ((size = write(fd, data.at, data.left)) < 0) return false;
+  }
+  return true;
+}
+
 // Writes in place, as an editor inside would, so that watchers, hard links and modes all carry on.
 void serve_write(const struct user *user, struct reader *request) {
   char *path = take_path(request, user);
@@ -57,7 +64,7 @@ void serve_write(const struct user *user, struct reader *request) {
   if (status.st_size > 0) or_fail(ftruncate(fd, 0));
 
   for (struct reader data; worker_receive(&data) == FRAME_DATA;) {
-    for (size_t done = 0; done < data.left;) done += or_fail(write(fd, data.at + done, data.left - done));
+    if (!write_all(fd, data)) worker_fail(errno);
   }
   or_fail(close(fd));
   struct buffer result = {0};

@@ -57,6 +57,13 @@ void worker_main(void) {
       [OP_READ] = serve_read,
       [OP_WRITE] = serve_write,
       [OP_WATCH] = serve_watch,
+      [OP_VOLUME_STAT] = serve_volume_stat,
+      [OP_VOLUME_LIST] = serve_volume_list,
+      [OP_VOLUME_MAKE_FOLDER] = serve_volume_make_folder,
+      [OP_VOLUME_CHANGE] = serve_volume_change,
+      [OP_VOLUME_REMOVE] = serve_volume_remove,
+      [OP_VOLUME_READ] = serve_read,
+      [OP_VOLUME_WRITE] = serve_volume_write,
   };
   or_fail(fcntl(AGENT_FD, F_SETFD, FD_CLOEXEC));
   volunteer_for_oom_kill();
@@ -71,7 +78,7 @@ void worker_main(void) {
   // The agent has checked the operation.
   struct reader request = {.at = whole.bytes, .left = whole.size};
   uint8_t operation = take_u8(&request);
-  struct user user = take_user(&request);
+  struct user user = operation >= OP_VOLUME_STAT ? enter_volume(&request) : take_user(&request);
   handlers[operation](&user, &request);
   _exit(1);
 }

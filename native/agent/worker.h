@@ -41,9 +41,20 @@ const char *group_name(gid_t gid);
 #define METADATA_PREFIX "user.e2b."
 // Describes a file. Sets errno and returns false if there is none.
 bool put_entry(struct buffer *to, const char *path);
+typedef bool describer(struct buffer *to, const char *path);
+_Noreturn void finish_with_listing(const char *folder, uint32_t depth, describer *describe);
 
 // folders.c
 void make_parents(char *path, const struct user *owner);
+void remove_tree(const char *path);
+
+// transfer.c
+// Sets errno and returns false if it fails.
+bool write_all(int fd, struct reader data);
+
+// volume.c
+// Makes the volume that the request names this worker's root, and returns who owns new files there by default.
+struct user enter_volume(struct reader *request);
 
 // launch.c
 struct launch {
@@ -69,3 +80,9 @@ void serve_remove(const struct user *user, struct reader *request);
 void serve_read(const struct user *user, struct reader *request);
 void serve_write(const struct user *user, struct reader *request);
 void serve_watch(const struct user *user, struct reader *request);
+void serve_volume_stat(const struct user *user, struct reader *request);
+void serve_volume_list(const struct user *user, struct reader *request);
+void serve_volume_make_folder(const struct user *user, struct reader *request);
+void serve_volume_change(const struct user *user, struct reader *request);
+void serve_volume_remove(const struct user *user, struct reader *request);
+void serve_volume_write(const struct user *user, struct reader *request);

@@ -1,4 +1,4 @@
-/** Sends each request to the control plane, to a sandbox's commands and files, or to one of a sandbox's own ports. */
+/** Sends each request to the control plane, a sandbox's commands and files, one of its own ports, or a volume. */
 import type { IncomingMessage, RequestListener, ServerResponse } from "node:http";
 import { getRequestListener } from "@hono/node-server";
 import { GloveboxError } from "../errors.ts";
@@ -10,6 +10,11 @@ import { createPreviews } from "./previews/previews.ts";
 import { isPort, MAX_PORT } from "./previews/site.ts";
 import { createRestApp } from "./rest/app.ts";
 import type { Services } from "./services.ts";
+import {
+  createVolumeContent,
+  describeVolumeContent,
+  VOLUME_CONTENT_PREFIX,
+} from "./volume-content/volume-content.ts";
 
 const SANDBOX_ID = /^s[0-9a-f]{24}$/;
 
@@ -20,7 +25,10 @@ interface Named {
 }
 
 export function createListener(services: Services): RequestListener {
-  const rest = getRequestListener(createRestApp(services).fetch);
+  const app = createRestApp(services);
+  describeVolumeContent(app);
+  const rest = getRequestListener(app.fetch);
+  const volumeContent = createVolumeContent(services);
   const envd = createEnvd(services);
   const previews = createPreviews(services);
   const domainName = services.domain.split(":")[0]!;
@@ -36,6 +44,7 @@ export function createListener(services: Services): RequestListener {
       const target = { id: named.id, port: Number(named.port), isOnApiOrigin: !byHost };
       return void previews(target, request, response);
     }
+    if (request.url?.startsWith(VOLUME_CONTENT_PREFIX)) return void volumeContent(request, response);
     // A signed download or upload names no sandbox.
     void (/^\/files(\?|$)/.test(request.url ?? "") ? envd({}, request, response) : rest(request, response));
   };

@@ -21,13 +21,17 @@ export interface Entry {
 const EARLIEST_MS = Date.parse("0001-01-01T00:00:00Z");
 const LATEST_MS = Date.parse("9999-12-31T23:59:59Z");
 
+export function parseTime(fields: FieldReader): Date {
+  return new Date(Math.min(LATEST_MS, Math.max(EARLIEST_MS, fields.i64())));
+}
+
 export function parseEntry(fields: FieldReader): Entry {
   const entry: Entry = {
     path: cleanPath(fields.string()),
     mode: fields.u32(),
     targetMode: fields.u32(),
     size: fields.u64(),
-    modifiedAt: new Date(Math.min(LATEST_MS, Math.max(EARLIEST_MS, fields.i64()))),
+    modifiedAt: parseTime(fields),
     owner: fields.string(),
     group: fields.string(),
     linkTarget: fields.string(),

@@ -1,24 +1,27 @@
 /** File operations in one sandbox. They all happen inside it: the host never resolves one of these paths. */
-import pLimit from "p-limit";
 import { GloveboxError } from "../errors.ts";
 import type { Channel } from "./channel.ts";
 import { type Entry, parseEntry } from "./entry.ts";
 import { errno, explainFailure, type Explanations } from "./failures.ts";
 import { type FieldReader, FieldWriter } from "./fields.ts";
+import {
+  checkNamesFile,
+  download,
+  type Download,
+  type FileStreams,
+  readAll,
+  readBatches,
+  type StreamKind,
+  upload,
+} from "./file-streams.ts";
 import { cleanPath } from "./paths.ts";
 import { Operation } from "./protocol.ts";
-import { type Stream, StreamEndedError } from "./stream.ts";
+import type { Stream } from "./stream.ts";
 
 /** Operations run as root. The user decides where relative paths start and who owns new files. */
 export interface Caller {
   user: string;
   signal?: AbortSignal | undefined;
-}
-
-export interface Download {
-  /** Of the whole file, when it was opened. Files in /proc claim 0. */
-  size: number;
-  chunks: AsyncGenerator<Buffer>;
 }
 
 const CHANGE_TYPES = ["create", "write", "remove", "rename", "chmod"] as const;
@@ -30,17 +33,16 @@ export interface Change {
   entry?: Entry | undefined;
 }
 
-const MAX_WAITING_OPERATIONS = 4096;
 const MAX_WATCHES = 32;
 
 export class Files {
   readonly #channel: Channel;
-  /** Each running operation takes a process. Kinds queue apart, since a write may be waiting on a read's data. */
-  readonly #slots = { read: pLimit(64), write: pLimit(64), brief: pLimit(16) };
+  readonly #streams: FileStreams;
   #watchCount = 0;
 
-  constructor(channel: Channel) {
+  constructor(channel: Channel, streams: FileStreams) {
     this.#channel = channel;
+    this.#streams = streams;
   }
 
   async stat(caller: Caller, path: string): Promise<Entry> {
@@ -58,11 +60,7 @@ export class Files {
       `list "${path}"`,
       { kind: "read" },
     );
-    yield* readAll(stream, (fields) => {
-      const entries = [];
-      while (!fields.isEmpty) entries.push(parseEntry(fields));
-      return entries;
-    });
+    yield* readBatches(stream, parseEntry);
   }
 
   async makeFolder(caller: Caller, path: string): Promise<Entry> {
@@ -86,9 +84,7 @@ export class Files {
 
   async read(caller: Caller, path: string, start = 0, length = Number.MAX_SAFE_INTEGER): Promise<Download> {
     const fields = request(Operation.read, caller, path).u64(start).u64(length);
-    const stream = await this.#open(caller, fields, `read "${path}"`, { kind: "read" });
-    const size = await stream.readFields((header) => header.u64());
-    return { size, chunks: readAll(stream, (chunk) => chunk.rest()) };
+    return download(await this.#open(caller, fields, `read "${path}"`, { kind: "read" }));
   }
 
   /** Replaces the file's contents and metadata, and returns its absolute path. */
@@ -98,24 +94,11 @@ export class Files {
     data: AsyncIterable<Buffer>,
     metadata: Entry["metadata"],
   ): Promise<string> {
-    if (path.endsWith("/")) {
-      throw new GloveboxError(
-        "invalid_argument",
-        `Cannot write "${path}": it names a directory. Add the file's name.`,
-      );
-    }
+    checkNamesFile(path);
     const fields = request(Operation.write, caller, path);
     for (const [key, value] of metadata) fields.string(key).string(value);
     const stream = await this.#open(caller, fields.string(""), `write "${path}"`, { kind: "write" });
-    try {
-      for await (const chunk of data) await stream.write(chunk);
-      stream.endWriting();
-      return await stream.result((result) => cleanPath(result.string()));
-    } catch (error) {
-      throw error instanceof StreamEndedError ? stream.violation("an upload ended early") : error;
-    } finally {
-      stream.close();
-    }
+    return upload(stream, data, (result) => cleanPath(result.string()));
   }
 
   /** Resolves once the watch is live. It lasts until the caller's signal is aborted. */
@@ -143,34 +126,14 @@ export class Files {
     { user, signal }: Caller,
     fields: FieldWriter,
     action: string,
-    { kind = "brief", special }: { kind?: "read" | "write" | "brief"; special?: Explanations } = {},
+    { kind = "brief", special }: { kind?: StreamKind; special?: Explanations } = {},
   ): Promise<Stream> {
-    if (this.#slots[kind].pendingCount >= MAX_WAITING_OPERATIONS) {
-      throw new GloveboxError(
-        "limit_reached",
-        `${MAX_WAITING_OPERATIONS} file operations are waiting in this sandbox, which is the most. Send fewer at once.`,
-      );
-    }
-    return new Promise((resolve, reject) => {
-      this.#slots[kind](() => {
-        const stream = this.#channel.open(fields, { explain: explainFailure(action, user, special), signal });
-        resolve(stream);
-        return stream.finished;
-      }).catch(reject);
-    });
+    return this.#streams.open(kind, fields, { explain: explainFailure(action, user, special), signal });
   }
 }
 
 function request(operation: number, { user }: Caller, path: string): FieldWriter {
   return new FieldWriter().u8(operation).string(user).string(cleanPath(path));
-}
-
-async function* readAll<T>(stream: Stream, parse: (fields: FieldReader) => T): AsyncGenerator<T> {
-  try {
-    for (let payload; (payload = await stream.read());) yield stream.parse(payload, parse);
-  } finally {
-    stream.close();
-  }
 }
 
 function parseChange(fields: FieldReader): Change {

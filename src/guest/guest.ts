@@ -5,21 +5,25 @@ import { Channel } from "./channel.ts";
 import { Commands } from "./commands.ts";
 import { errno, explainFailure } from "./failures.ts";
 import { FieldWriter } from "./fields.ts";
+import { FileStreams } from "./file-streams.ts";
 import { Files } from "./files.ts";
 import { Network } from "./network.ts";
 import { Operation, type ProtocolError } from "./protocol.ts";
+import { VolumeFiles } from "./volume-files.ts";
 
 export class Guest {
   readonly commands: Commands;
   readonly files: Files;
   readonly network: Network;
   readonly #channel: Channel;
+  readonly #fileStreams: FileStreams;
 
   /** `onLost` is called if the agent goes away or breaks the protocol. */
   constructor(socket: Duplex, onLost: (cause?: ProtocolError) => void) {
     this.#channel = new Channel(socket, onLost);
     this.commands = new Commands(this.#channel);
-    this.files = new Files(this.#channel);
+    this.#fileStreams = new FileStreams(this.#channel);
+    this.files = new Files(this.#channel, this.#fileStreams);
     this.network = new Network(this.#channel);
   }
 
@@ -34,6 +38,11 @@ export class Guest {
 
   get dataFrameCount(): number {
     return this.#channel.dataFrameCount;
+  }
+
+  /** The files of the volume that is mounted there, for as long as `signal` allows. */
+  volumeAt(mountPoint: string, signal: AbortSignal): VolumeFiles {
+    return new VolumeFiles(this.#fileStreams, mountPoint, signal);
   }
 
   /** Until the next `setLifetime`, neither the sandbox's time runs out nor, unless the agent is old, a command's. */

@@ -40,6 +40,13 @@ export const Operation = {
   read: 37,
   write: 38,
   watch: 39,
+  volumeStat: 40,
+  volumeList: 41,
+  volumeMakeFolder: 42,
+  volumeChange: 43,
+  volumeRemove: 44,
+  volumeRead: 45,
+  volumeWrite: 46,
 } as const;
 
 /** An END frame starts with 0, a Linux errno, or one of these. */
@@ -51,6 +58,7 @@ export const Failure = {
   noStdin: 1004,
   wrongInput: 1005,
   workerDied: 1006,
+  isLink: 1007,
 } as const;
 
 export const SpawnFlag = { stdin: 1, pty: 2, timeoutSparesChildren: 4 } as const;

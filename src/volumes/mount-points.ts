@@ -4,6 +4,8 @@ import { GloveboxError } from "../errors.ts";
 
 const MAX_MOUNTS = 16;
 const KERNELS_FOLDERS = ["/proc", "/sys", "/dev"];
+/** With one of these hidden, no command could start. */
+const SYSTEMS_FOLDERS = ["/etc", "/bin", "/lib", "/usr", "/usr/bin", "/usr/lib"];
 
 const isWithin = (path: string, folder: string): boolean => `${path}/`.startsWith(`${folder}/`);
 
@@ -24,6 +26,8 @@ export function checkMountPoints(paths: string[]): string[] {
       refuse("each name in the path must have at most 255 bytes, and no NUL");
     if (path === "/" || KERNELS_FOLDERS.some((folder) => isWithin(path, folder)))
       refuse("choose a folder outside /proc, /sys and /dev, such as /mnt/data");
+    if (SYSTEMS_FOLDERS.includes(path))
+      refuse("it would hide the system's own files. Choose another folder, such as /mnt/data");
     const outer = normal.find((other, at) => at !== index && isWithin(path, other));
     if (outer) refuse(`another is at ${outer}, and volumes cannot be nested`);
   }

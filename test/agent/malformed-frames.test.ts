@@ -12,6 +12,9 @@ import { bootContainer, outputOf } from "../lanes/lane.ts";
 const request = (operation) => new FieldWriter().u8(operation);
 // Relative, so that a damaged request can harm only the user's home.
 const fileRequest = (operation, path) => request(operation).string("user").string(path);
+// The user's home stands in for a volume.
+const volumeRequest = (operation, path) => request(operation).string("/home/user").string(path);
+const withAttributes = (fields) => fields.u32(1000).u32(0xffff_ffff).u32(0o750);
 
 function spawnRequest(flags, argv) {
   const launch = request(Operation.spawn).string("user").u8(flags).u32(80).u32(24).string(".");
@@ -43,6 +46,13 @@ function validRequests(pid) {
     fileRequest(Operation.read, "a/file").u64(1).u64(100),
     fileRequest(Operation.write, "a/file").string("key").string("value").string(""),
     fileRequest(Operation.watch, ".").u8(1).u8(1),
+    volumeRequest(Operation.volumeStat, "v/file"),
+    volumeRequest(Operation.volumeList, ".").u32(3),
+    withAttributes(volumeRequest(Operation.volumeMakeFolder, "v/w/x").u8(1)),
+    withAttributes(volumeRequest(Operation.volumeChange, "v/w")),
+    volumeRequest(Operation.volumeRemove, "v/w"),
+    volumeRequest(Operation.volumeRead, "v/file").u64(1).u64(100),
+    withAttributes(volumeRequest(Operation.volumeWrite, "v/file").u8(1)),
   ].map((fields) => fields.finish());
 }
 
@@ -112,4 +122,9 @@ test("damaged and misplaced frames never crash the agent or its workers", async 
   expect(await outputOf(fresh, "grep -q __asan_report_load8 /dev/glovebox-agent && echo sanitized")).toBe(
     "sanitized\n",
   );
+  // Few of the damaged uploads get to their end.
+  const volume = fresh.volumeAt("/home/user", new AbortController().signal);
+  expect(await volume.write("whole/file", [Buffer.alloc(100_000)], { force: false })).toMatchObject({
+    size: 100_000,
+  });
 });

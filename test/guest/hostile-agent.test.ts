@@ -32,6 +32,7 @@ async function drain(generator) {
 
 const repeat = (count, bytes) => Buffer.concat(Array.from({ length: count }, () => bytes));
 const stat = (guest) => guest.files.stat(CALLER, "a");
+const volumeOf = (guest) => guest.volumeAt("/volume", new AbortController().signal);
 
 test.for([
   ["an oversized frame", stat, () => Buffer.alloc(9, 0xff), /claims/],
@@ -47,6 +48,12 @@ test.for([
     (guest) => guest.files.read(CALLER, "a"),
     (id) => Buffer.concat([frameBytes(id, data, Buffer.alloc(8)), repeat(20_000, frameBytes(id, data))]),
     /without credit/,
+  ],
+  [
+    "a path in a volume that Linux could not have",
+    (guest) => volumeOf(guest).stat("a"),
+    (id) => frameBytes(id, end, new FieldWriter().u32(0).string("n".repeat(5000)).finish()),
+    /path is too long/,
   ],
   [
     "an endless list of commands",
@@ -104,6 +111,9 @@ test("an agent that sends and never reads cannot make credit pile up in the host
 test("whatever the agent answers, a request ends in a value or in one of our own errors", async () => {
   const requests = [
     stat,
+    (guest) => volumeOf(guest).stat("a"),
+    (guest) => drain(volumeOf(guest).list("a", 1)),
+    (guest) => volumeOf(guest).write("a", [Buffer.from("bytes")], { force: true }),
     (guest) => guest.diskUsedBytes(),
     (guest) => guest.commands.list(),
     (guest) => drain(guest.files.list(CALLER, "a", 1)),

@@ -9,7 +9,7 @@ import { FileStreams } from "./file-streams.ts";
 import { Files } from "./files.ts";
 import { Network } from "./network.ts";
 import { Operation, type ProtocolError } from "./protocol.ts";
-import { VolumeFiles } from "./volume-files.ts";
+import { type VolumeCaller, VolumeFiles } from "./volume-files.ts";
 
 export class Guest {
   readonly commands: Commands;
@@ -40,9 +40,9 @@ export class Guest {
     return this.#channel.dataFrameCount;
   }
 
-  /** The files of the volume that is mounted there, for as long as `signal` allows. */
-  volumeAt(mountPoint: string, signal: AbortSignal): VolumeFiles {
-    return new VolumeFiles(this.#fileStreams, mountPoint, signal);
+  /** The files of the volume that is mounted there. */
+  volumeAt(mountPoint: string, caller: VolumeCaller = {}): VolumeFiles {
+    return new VolumeFiles(this.#fileStreams, mountPoint, caller);
   }
 
   /** Until the next `setLifetime`, neither the sandbox's time runs out nor, unless the agent is old, a command's. */

@@ -44,6 +44,12 @@ export interface VolumeEntry {
   target: string;
 }
 
+export interface VolumeCaller {
+  signal?: AbortSignal | undefined;
+  /** For failures that mean something else in this kind of volume. */
+  explanations?: Explanations | undefined;
+}
+
 const NOT_GIVEN = 0xffff_ffff;
 /** Linux's limit, and the slash that a listing of the root adds. */
 const MAX_PATH_LENGTH = 4097;
@@ -71,12 +77,12 @@ const MUST_EXIST: Explanations = { [errno.ENOTDIR]: ["not_found", "a part of the
 export class VolumeFiles {
   readonly #streams: FileStreams;
   readonly #mountPoint: string;
-  readonly #signal: AbortSignal;
+  readonly #caller: VolumeCaller;
 
-  constructor(streams: FileStreams, mountPoint: string, signal: AbortSignal) {
+  constructor(streams: FileStreams, mountPoint: string, caller: VolumeCaller) {
     this.#streams = streams;
     this.#mountPoint = mountPoint;
-    this.#signal = signal;
+    this.#caller = caller;
   }
 
   async stat(path: string): Promise<VolumeEntry> {
@@ -130,8 +136,9 @@ export class VolumeFiles {
   }
 
   #open(kind: StreamKind, fields: FieldWriter, action: string, special?: Explanations): Promise<Stream> {
-    const explain = explainFailure(action, undefined, { ...IN_A_VOLUME, ...special });
-    return this.#streams.open(kind, fields, { explain, signal: this.#signal });
+    const { signal, explanations } = this.#caller;
+    const explain = explainFailure(action, undefined, { ...IN_A_VOLUME, ...explanations, ...special });
+    return this.#streams.open(kind, fields, { explain, signal });
   }
 }
 

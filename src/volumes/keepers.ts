@@ -3,12 +3,13 @@ import { EventEmitter, once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { GloveboxError, hasCode } from "../errors.ts";
 import { ChannelClosedError } from "../guest/channel.ts";
+import { errno, type Explanations } from "../guest/failures.ts";
 import type { Guest } from "../guest/guest.ts";
 import { ProtocolError } from "../guest/protocol.ts";
 import type { VolumeFiles } from "../guest/volume-files.ts";
 import type { Host } from "../host/host.ts";
 import type { Templates } from "../images/image.ts";
-import type { Mount } from "../lanes/lane.ts";
+import type { LaneLimits, Mount, Resources } from "../lanes/lane.ts";
 import type { Volume, Volumes } from "./volumes.ts";
 
 const MAX_KEEPERS = 64;
@@ -19,6 +20,14 @@ const PLACE_WAIT_MS = 5000;
 /** Time for a keeper to remove the draft of an upload that was cut. */
 const SWEEP_MS = 500;
 const MOUNT_POINT = "/volume";
+const BUCKET_MEMORY_MIB = 256;
+
+const IN_A_BUCKET: Explanations = {
+  [errno.ENOSPC]: [
+    "disk_full",
+    "the disk through which the bucket's files pass is full. Move fewer large files at once, or use an S3 client",
+  ],
+};
 
 interface Parts {
   host: Host;
@@ -67,7 +76,8 @@ export class Keepers {
     const keeper = await this.#take(volume, signal);
     try {
       const { guest, mount } = await keeper.started;
-      return await action(guest.volumeAt(MOUNT_POINT, signal), mount);
+      const explanations = mount.source.kind === "bucket" ? IN_A_BUCKET : {};
+      return await action(guest.volumeAt(MOUNT_POINT, { signal, explanations }), mount);
     } catch (error) {
       if (signal.aborted) keeper.lastCutAt = performance.now();
       const isLost = error instanceof ChannelClosedError || error instanceof ProtocolError;
@@ -156,8 +166,14 @@ export class Keepers {
     if (!image)
       throw new GloveboxError("misconfigured", 'The base template has not been built. Run "glovebox setup".');
     const mounts = volumes.mountsOf([{ volumeId: volume.id, path: MOUNT_POINT, isReadOnly: false }]);
-    const id = await host.start({ lane: lane.name, image, resources: lane.limits.min, mounts });
-    return { id, guest: host.guest(id), mount: mounts[0]! };
+    const mount = mounts[0]!;
+    const id = await host.start({
+      lane: lane.name,
+      image,
+      resources: resourcesFor(mount, lane.limits),
+      mounts,
+    });
+    return { id, guest: host.guest(id), mount };
   }
 
   #release(keeper: Keeper): void {
@@ -197,4 +213,11 @@ export class Keepers {
     if (!this.#parts.volumes.find(id))
       throw new GloveboxError("not_found", `The volume "${name}" has been deleted.`);
   }
+}
+
+/** A bucket's files pass through the keeper's disk, and the program that mounts it shares the keeper's memory. */
+function resourcesFor({ source }: Mount, limits: LaneLimits): Resources {
+  if (source.kind === "disk") return limits.min;
+  const memoryMiB = Math.max(limits.min.memoryMiB, BUCKET_MEMORY_MIB);
+  return { ...limits.min, memoryMiB, diskMiB: limits.default.diskMiB };
 }

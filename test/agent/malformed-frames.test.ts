@@ -123,7 +123,7 @@ test("damaged and misplaced frames never crash the agent or its workers", async 
     "sanitized\n",
   );
   // Few of the damaged uploads get to their end.
-  const volume = fresh.volumeAt("/home/user", new AbortController().signal);
+  const volume = fresh.volumeAt("/home/user");
   expect(await volume.write("whole/file", [Buffer.alloc(100_000)], { force: false })).toMatchObject({
     size: 100_000,
   });

@@ -32,7 +32,7 @@ async function drain(generator) {
 
 const repeat = (count, bytes) => Buffer.concat(Array.from({ length: count }, () => bytes));
 const stat = (guest) => guest.files.stat(CALLER, "a");
-const volumeOf = (guest) => guest.volumeAt("/volume", new AbortController().signal);
+const volumeOf = (guest) => guest.volumeAt("/volume");
 
 test.for([
   ["an oversized frame", stat, () => Buffer.alloc(9, 0xff), /claims/],

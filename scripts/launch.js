@@ -1,5 +1,6 @@
 // Readies the host and the checkout, becomes root for the commands that need it, and starts the CLI.
 // This file and setup/ are plain JavaScript with no dependencies, because they run before anything is installed.
+import { isatty } from "node:tty";
 import { hasDependencies, prepareCheckout, staleTargets } from "./setup/checkout.js";
 import { prepareHost } from "./setup/host.js";
 import { missingPackages } from "./setup/packages.js";
@@ -13,6 +14,8 @@ const ROOT_COMMANDS = new Map([
   ["serve", ["run"]],
   ["start", ["run"]],
   ["doctor", []],
+  ["backup", []],
+  ["restore", []],
   ["join", []],
 ]);
 
@@ -35,6 +38,12 @@ function carryMirrorVariables() {
   }
 }
 
+/** What sudo runs gets no stdin, but root can open this process's. */
+function withReachableStdin(args) {
+  const isPiped = args[0] === "restore" && !isatty(0);
+  return args.map((arg) => (isPiped && arg === "-" ? `/proc/${process.pid}/fd/0` : arg));
+}
+
 const args = process.argv.slice(2);
 const wantsHelp = args.includes("--help") || args.includes("-h");
 const groups = wantsHelp ? undefined : ROOT_COMMANDS.get(args[0]);
@@ -54,7 +63,7 @@ void runSetup(typed, async () => {
   if (groups) {
     if (!isRoot()) {
       carryMirrorVariables();
-      process.exit(await runAsRoot([import.meta.filename, ...args]));
+      process.exit(await runAsRoot([import.meta.filename, ...withReachableStdin(args)]));
     }
     await prepareHost(missingPackages(groups));
   }

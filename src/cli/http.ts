@@ -1,6 +1,6 @@
 /** Requests to the local server. `node:http` has no time limits of its own, ignores proxies and loads fast. */
 import { type IncomingMessage, type OutgoingHttpHeaders, request } from "node:http";
-import type { Duplex } from "node:stream";
+import { type Duplex, Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { GloveboxError } from "../errors.ts";
 import { printable } from "./terminal.ts";
@@ -8,7 +8,7 @@ import { printable } from "./terminal.ts";
 export interface Request {
   method: "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
   headers: OutgoingHttpHeaders;
-  body?: Buffer | string;
+  body?: Buffer | string | Readable;
   signal?: AbortSignal;
 }
 
@@ -26,7 +26,10 @@ export class RefusedError extends GloveboxError {
 
 export async function send(url: string, { body, ...options }: Request): Promise<IncomingMessage> {
   const response = await new Promise<IncomingMessage>((resolve, reject) => {
-    request(url, options, resolve).on("error", reject).end(body);
+    const outgoing = request(url, options, resolve).on("error", reject);
+    // A refusal may come before the body has gone, and is then read all the same.
+    if (body instanceof Readable) body.on("error", (error) => outgoing.destroy(error)).pipe(outgoing);
+    else outgoing.end(body);
   });
   if ((response.statusCode ?? 0) < 300) return response;
   throw await refusalIn(response, url);

@@ -8,7 +8,11 @@ import { addPortCommands } from "./commands/ports.ts";
 import { addRunCommand } from "./commands/run.ts";
 import { addSecretCommands } from "./commands/secret.ts";
 import { addServerCommands } from "./commands/server.ts";
+import { addServiceCommands } from "./commands/service.ts";
+import { addSnapshotCommands } from "./commands/snapshot.ts";
+import { addStorageCommands } from "./commands/storage.ts";
 import { addTeamCommands } from "./commands/team.ts";
+import { addVolumeCommands } from "./commands/volume.ts";
 import { EXIT } from "./exit.ts";
 import { hidePasswords, note, printableLines } from "./terminal.ts";
 
@@ -30,7 +34,11 @@ addServerCommands(program, home);
 addSecretCommands(program, home);
 addPolicyCommands(program, home);
 addPortCommands(program, home);
+addSnapshotCommands(program, home);
+addVolumeCommands(program, home);
+addServiceCommands(program, home);
 addTeamCommands(program, home);
+addStorageCommands(program, home);
 
 try {
   await program.parseAsync();

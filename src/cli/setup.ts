@@ -1,4 +1,5 @@
 /** The part of set-up that follows the build, as root: the data folder and its `base` template. */
+import { checkNotRestoring } from "../backup/workshop.ts";
 import { type Home, prepareHome } from "../home.ts";
 import { hasBaseTemplate, installBaseTemplate } from "../images/base-template.ts";
 import { readRecipe } from "../images/recipe.ts";
@@ -9,6 +10,7 @@ export async function setUp(home: Home, { rebuild = false }: { rebuild?: boolean
   // A stricter umask would keep the user who ran sudo from their own connection file.
   process.umask(0o022);
   prepareHome(home);
+  checkNotRestoring(home);
   const recipe = readRecipe(BASE_RECIPE);
   if (!rebuild && (await hasBaseTemplate(home.images, recipe))) return;
 

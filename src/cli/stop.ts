@@ -32,7 +32,7 @@ export async function stop(home: Home, { kill = false }: { kill?: boolean }): Pr
     await sleep(POLL_MS);
   }
   const fate = kill
-    ? `Sandboxes killed: ${sandboxes}.`
-    : `Sandboxes still running: ${sandboxes}. "glovebox stop --kill" ends them.`;
+    ? `Sandboxes stored or killed: ${sandboxes}. Paused and persistent ones keep their files.`
+    : `Sandboxes paused or still running: ${sandboxes}. "glovebox stop --kill" ends their processes.`;
   console.error(`glovebox: The server has stopped.${sandboxes > 0 ? ` ${fate}` : ""}`);
 }

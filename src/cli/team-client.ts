@@ -1,6 +1,6 @@
 /** The REST API, called by the operator on behalf of a team. */
-import type { OutgoingHttpHeaders } from "node:http";
-import type { Duplex } from "node:stream";
+import type { IncomingMessage, OutgoingHttpHeaders } from "node:http";
+import type { Duplex, Readable } from "node:stream";
 import { json } from "node:stream/consumers";
 import type { Connection } from "../connection.ts";
 import { GloveboxError } from "../errors.ts";
@@ -15,6 +15,8 @@ export interface TeamOptions {
 export interface ListOptions extends TeamOptions {
   json?: boolean;
 }
+
+type QueryValues = Record<string, string | number | boolean | undefined>;
 
 export class TeamClient {
   readonly #url: string;
@@ -34,15 +36,19 @@ export class TeamClient {
     return call<T>(this.#url + path, { method, headers: this.#headers }, body);
   }
 
+  /** For what is not JSON. */
+  send(method: Request["method"], path: string, body?: Readable): Promise<IncomingMessage> {
+    return send(this.#url + path, { method, headers: this.#headers, body });
+  }
+
   /** Every page. */
-  async list<T>(path: string): Promise<T[]> {
+  async list<T>(path: string, filters: QueryValues = {}): Promise<T[]> {
     const items: T[] = [];
-    for (let query = ""; ;) {
-      const response = await send(this.#url + path + query, { method: "GET", headers: this.#headers });
+    for (let nextToken: string | undefined; ;) {
+      const response = await this.send("GET", path + query({ ...filters, nextToken }));
       items.push(...((await json(response)) as T[]));
-      const token = response.headers["x-next-token"];
-      if (!token) return items;
-      query = `?nextToken=${encodeURIComponent(String(token))}`;
+      nextToken = response.headers["x-next-token"] as string | undefined;
+      if (!nextToken) return items;
     }
   }
 
@@ -57,4 +63,12 @@ export function route(parts: TemplateStringsArray, ...values: (string | number)[
   if (unusable !== undefined)
     throw new GloveboxError("invalid_argument", `"${unusable}" is not a name or an id.`);
   return String.raw(parts, ...values.map(encodeURIComponent));
+}
+
+/** With its "?", and without what is undefined. */
+export function query(values: QueryValues): string {
+  const given = Object.entries(values).flatMap(([name, value]) =>
+    value === undefined ? [] : [`${name}=${encodeURIComponent(value)}`],
+  );
+  return given.length > 0 ? `?${given.join("&")}` : "";
 }

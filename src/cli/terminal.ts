@@ -17,6 +17,12 @@ export function hidePasswords(text: string): string {
   return text.replaceAll(/\/\/.*@/g, "//***@");
 }
 
+export function formatBytes(bytes: number): string {
+  const units = ["B", "KiB", "MiB", "GiB", "TiB"];
+  const power = Math.min(units.length - 1, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
+  return `${Number((bytes / 1024 ** power).toFixed(1))} ${units[power]}`;
+}
+
 export function note(message: string): void {
   console.error(`glovebox: ${printableLines(message)}`);
 }

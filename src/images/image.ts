@@ -19,4 +19,24 @@ export interface Templates {
   /** An image that a name once stood for. Sandboxes and snapshots rest on it for as long as they last. */
   findById(id: string): Promise<Image | undefined>;
   names(): Promise<string[]>;
+  /** The stored tars of an image that `findById` has found, lowest first. */
+  tarsOf(id: string): Promise<string[]>;
+  /** Every build's layers. */
+  layers(needs: () => Needs): Promise<TemplateLayer[]>;
+  /** Removes the layers that are not needed, and resolves to them. */
+  prune(needs: () => Needs): Promise<TemplateLayer[]>;
+}
+
+/** Which images must stay, besides those that names stand for. It is asked at the moment of the decision. */
+export interface Needs {
+  ids: string[];
+  /** By `performance.now()`. An image that was looked up since then may be about to get a sandbox or a snapshot. */
+  busySince: number;
+}
+
+export interface TemplateLayer {
+  digest: string;
+  /** Of the disk. */
+  bytes: number;
+  isNeeded: boolean;
 }

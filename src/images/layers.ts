@@ -15,11 +15,11 @@ import { runProgram } from "./program.ts";
 
 const TAR = ["tar", "--numeric-owner", "--xattrs", "--xattrs-include=*", "--xattrs-exclude=security.selinux"];
 
-export function blobPath(images: string, layer: Layer): string {
+export function blobPath(images: string, layer: Pick<Layer, "digest">): string {
   return join(images, "blobs", ...layer.digest.split(":"));
 }
 
-export function unpackedPath(images: string, layer: Layer): string {
+export function unpackedPath(images: string, layer: Pick<Layer, "digest">): string {
   return join(images, "unpacked", layer.digest.replace("sha256:", ""));
 }
 

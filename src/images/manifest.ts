@@ -1,12 +1,12 @@
 /** The stored description of a template: `templates/<name>.json` in a folder of images. */
 import { hash } from "node:crypto";
 import { existsSync } from "node:fs";
-import { mkdir, readdir, readFile, writeFile } from "node:fs/promises";
+import { mkdir, readFile, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { z } from "zod";
 import { writeFileAtomically } from "../atomic-file.ts";
 import { GloveboxError, hasCode } from "../errors.ts";
-import { publish } from "./files.ts";
+import { namesIn, publish } from "./files.ts";
 
 export const FORMAT_VERSION = 1;
 export const LAYER_MEDIA_TYPE = "application/vnd.oci.image.layer.v1.tar";
@@ -56,7 +56,7 @@ export async function readPinnedManifest(images: string, id: string): Promise<Ma
   return /^[0-9a-f]{64}$/.test(id) ? readManifestAt(pinnedPath(images, id)) : undefined;
 }
 
-function pinnedPath(images: string, id: string): string {
+export function pinnedPath(images: string, id: string): string {
   return join(images, "manifests", `${id}.json`);
 }
 
@@ -91,15 +91,19 @@ export async function writeManifest(
   await publish(draft, join(images, "templates", `${name}.json`));
 }
 
-export async function listManifests(images: string): Promise<string[]> {
-  try {
-    const files = await readdir(join(images, "templates"));
-    return files
-      .filter((file) => file.endsWith(".json"))
-      .map((file) => basename(file, ".json"))
-      .toSorted();
-  } catch (error) {
-    if (hasCode(error, "ENOENT")) return [];
-    throw error;
-  }
+/** The templates' names. */
+export function listManifests(images: string): Promise<string[]> {
+  return manifestsIn(join(images, "templates"));
+}
+
+/** The images' ids. */
+export function listPinned(images: string): Promise<string[]> {
+  return manifestsIn(join(images, "manifests"));
+}
+
+async function manifestsIn(folder: string): Promise<string[]> {
+  return (await namesIn(folder))
+    .filter((file) => file.endsWith(".json"))
+    .map((file) => basename(file, ".json"))
+    .toSorted();
 }

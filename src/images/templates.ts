@@ -1,10 +1,11 @@
 /** The templates of a data folder, as images that are ready to mount. */
 import { existsSync } from "node:fs";
 import { realpath } from "node:fs/promises";
+import { GloveboxError } from "../errors.ts";
 import type { Home } from "../home.ts";
 import { withFolderLock } from "./files.ts";
-import type { Image, Templates } from "./image.ts";
-import { unpackedPath, unpackLayer } from "./layers.ts";
+import type { Image, Needs, TemplateLayer, Templates } from "./image.ts";
+import { blobPath, unpackedPath, unpackLayer } from "./layers.ts";
 import {
   imageIdOf,
   listManifests,
@@ -13,32 +14,116 @@ import {
   readManifest,
   readPinnedManifest,
 } from "./manifest.ts";
-
-type Finder = (key: string) => Promise<Image | undefined>;
+import {
+  findUnused,
+  type Inventory,
+  layerBytes,
+  removeUnused,
+  takeInventory,
+  type Unused,
+} from "./unused.ts";
 
 export function openTemplates({ images }: Home): Templates {
+  const [byName, byId] = [new Lookups(), new Lookups()];
+  /** Those that a prune is removing. */
+  const withdrawn = new Set<string>();
+
+  /** A name keeps its first image until the server restarts, even if the template is rebuilt. */
+  const unusedIn = (inventory: Inventory, { ids, busySince }: Needs): Unused => {
+    const recent = byId.keysSince(busySince).filter((id) => inventory.images.has(id));
+    return findUnused(inventory, [...ids, ...byName.foundIds(), ...recent]);
+  };
+
+  async function describe(digests: string[], unused: Unused): Promise<TemplateLayer[]> {
+    const layers: TemplateLayer[] = [];
+    for (const digest of digests)
+      layers.push({
+        digest,
+        bytes: await layerBytes(images, digest),
+        isNeeded: !unused.digests.includes(digest),
+      });
+    return layers;
+  }
+
   return {
-    find: remembering(async (name) => loadImage(images, await readManifest(images, name))),
-    findById: remembering(async (id) => loadImage(images, await readPinnedManifest(images, id))),
+    find: (name) => byName.get(name, async () => loadImage(images, await readManifest(images, name))),
+    findById: (id) =>
+      byId.get(id, async () =>
+        withdrawn.has(id) ? undefined : loadImage(images, await readPinnedManifest(images, id)),
+      ),
     names: () => listManifests(images),
+
+    async tarsOf(id) {
+      const { layers } = (await readPinnedManifest(images, id))!;
+      const missing = layers.find((layer) => !existsSync(blobPath(images, layer)));
+      if (!missing) return layers.map((layer) => blobPath(images, layer));
+      throw new GloveboxError(
+        "misconfigured",
+        `The template's layer ${blobPath(images, missing)} is missing. Restore it from a backup.`,
+      );
+    },
+
+    layers: (needs) =>
+      withFolderLock(images, async () => {
+        const inventory = await takeInventory(images);
+        return describe(inventory.digests, unusedIn(inventory, needs()));
+      }),
+
+    prune: (needs) =>
+      withFolderLock(images, async (scratch) => {
+        const unused = unusedIn(await takeInventory(images), needs());
+        for (const id of unused.ids) {
+          withdrawn.add(id);
+          byId.forget(id);
+        }
+        try {
+          const layers = await describe(unused.digests, unused);
+          await removeUnused(images, scratch, unused);
+          return layers;
+        } finally {
+          withdrawn.clear();
+        }
+      }),
   };
 }
 
+interface Lookup {
+  image: Promise<Image | undefined>;
+  foundId?: string;
+  askedAt: number;
+}
+
 /** Only images are remembered, so a wrong name costs no memory and a later set-up is noticed. */
-function remembering(load: Finder): Finder {
-  const loaded = new Map<string, Promise<Image | undefined>>();
-  return (key) => {
-    let image = loaded.get(key);
-    if (!image) {
-      image = load(key);
-      loaded.set(key, image);
-      image.then(
-        (found) => found ?? loaded.delete(key),
-        () => loaded.delete(key),
-      );
-    }
-    return image;
-  };
+class Lookups {
+  readonly #byKey = new Map<string, Lookup>();
+
+  get(key: string, load: () => Promise<Image | undefined>): Promise<Image | undefined> {
+    const lookup = this.#byKey.get(key) ?? this.#start(key, load());
+    lookup.askedAt = performance.now();
+    return lookup.image;
+  }
+
+  keysSince(time: number): string[] {
+    return [...this.#byKey].flatMap(([key, { askedAt }]) => (askedAt >= time ? [key] : []));
+  }
+
+  foundIds(): string[] {
+    return [...this.#byKey.values()].flatMap(({ foundId }) => foundId ?? []);
+  }
+
+  forget(key: string): void {
+    this.#byKey.delete(key);
+  }
+
+  #start(key: string, image: Lookup["image"]): Lookup {
+    const lookup: Lookup = { image, askedAt: 0 };
+    this.#byKey.set(key, lookup);
+    image.then(
+      (found) => (found ? (lookup.foundId = found.id) : this.forget(key)),
+      () => this.forget(key),
+    );
+    return lookup;
+  }
 }
 
 async function loadImage(images: string, manifest: Manifest | undefined): Promise<Image | undefined> {

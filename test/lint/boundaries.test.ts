@@ -35,6 +35,8 @@ test("imports that point up are flagged", () => {
     "src/layers/a.ts": "../sandboxes/x.ts",
     "src/volumes/a.ts": "../sandboxes/x.ts",
     "src/sandboxes/a.ts": "../api/x.ts",
+    "src/sandboxes/b.ts": "../backup/x.ts",
+    "src/backup/a.ts": "../cli/x.ts",
     "src/api/a.ts": "../server.ts",
     "src/server.ts": "./cli/x.ts",
     "src/cli/a.ts": "../store/x.ts",
@@ -53,7 +55,9 @@ test("imports that point down are not", () => {
     "src/host/a.ts": "../images/x.ts",
     "src/sandboxes/a.ts": "../store/x.ts",
     "src/api/a.ts": "../sandboxes/x.ts",
+    "src/backup/a.ts": "../store/x.ts",
     "src/cli/a.ts": "../server.ts",
+    "src/cli/b.ts": "../backup/x.ts",
     "scripts/setup/a.js": "node:fs",
     "scripts/launch.js": "./setup/x.js",
   };

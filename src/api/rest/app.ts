@@ -22,7 +22,9 @@ import type { App, Environment } from "./route.ts";
 import { addSecretRoutes } from "./secrets.ts";
 import { addServiceRoutes } from "./services.ts";
 import { addSnapshotRoutes } from "./snapshots.ts";
+import { addStorageRoutes } from "./storage.ts";
 import { addTeamRoutes } from "./team.ts";
+import { addTransferRoutes, IMPORT_PATH } from "./transfer.ts";
 import { addVolumeRoutes } from "./volumes.ts";
 
 const MAX_BODY_BYTES = 1024 * 1024;
@@ -66,11 +68,13 @@ export function createRestApp(services: Services): App {
     });
   }
   for (const add of [
+    addStorageRoutes,
     addCreateRoutes,
     addListRoutes,
     addLifecycleRoutes,
     addPauseRoutes,
     addSnapshotRoutes,
+    addTransferRoutes,
     addCopyRoutes,
     addServiceRoutes,
     addVolumeRoutes,
@@ -96,7 +100,7 @@ export function createRestApp(services: Services): App {
 
 /** Bodies are bounded, and are JSON whatever their Content-Type says: `curl -d` labels them as forms. */
 const readJson: MiddlewareHandler<Environment> = async ({ env, req }, next) => {
-  if (["POST", "PUT", "PATCH"].includes(req.method)) {
+  if (["POST", "PUT", "PATCH"].includes(req.method) && req.path !== IMPORT_PATH) {
     const value = parseJson(await readBody(env.incoming, MAX_BODY_BYTES));
     if (req.header("content-type") !== "application/json")
       req.raw.headers.set("content-type", "application/json");

@@ -41,7 +41,7 @@ export function addServerCommands(program: Command, home: Home): void {
   program
     .command("stop")
     .description("stop the server; its sandboxes keep running")
-    .option("--kill", "kill every sandbox too")
+    .option("--kill", "end every sandbox's processes too; paused and persistent ones keep their files")
     .action(async (options: { kill?: boolean }) => {
       const { stop } = await import("../stop.ts");
       await stop(home, options);

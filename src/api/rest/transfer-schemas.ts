@@ -1,0 +1,63 @@
+/** The manifest of an exported snapshot. It gets no more than a request to create a sandbox could. */
+import { z } from "@hono/zod-openapi";
+import { GloveboxError } from "../../errors.ts";
+import { OMISSIONS, type SnapshotManifest } from "../../sandboxes/export.ts";
+import { MAX_SERVICES } from "../../sandboxes/supervision.ts";
+import { Variables } from "../variables.ts";
+import { Limits, NewNetwork, PolicyName } from "./network-schemas.ts";
+import { NewService } from "./service-schemas.ts";
+
+export const MAX_MANIFEST_BYTES = 1024 * 1024;
+const [MAX_IMAGE_LAYERS, MAX_CHANGES] = [16, 6];
+
+const Count = z.int().positive();
+const Name = z.string().regex(/^[a-z0-9][a-z0-9_-]{0,62}$/);
+const Service = NewService.pick({ name: true, command: true, user: true, cwd: true });
+
+/** The same field, which here may be absent but not null. */
+function given<Schema extends z.ZodType>(field: z.ZodOptional<z.ZodNullable<Schema>>): z.ZodOptional<Schema> {
+  return field.unwrap().unwrap().optional();
+}
+
+const { shape: fields } = NewNetwork;
+
+const Manifest = z.strictObject({
+  template: Name,
+  image: z.strictObject({
+    id: z.string().regex(/^[0-9a-f]{64}$/),
+    user: Service.shape.user.unwrap(),
+    workdir: Service.shape.cwd,
+    env: Variables,
+    layers: z.int().min(0).max(MAX_IMAGE_LAYERS),
+  }),
+  changes: z.int().min(0).max(MAX_CHANGES),
+  lane: Name.optional(),
+  resources: z.strictObject({ cpuCount: Count, memoryMiB: Count, diskMiB: Count }).optional(),
+  network: z.strictObject({
+    allowInternetAccess: z.boolean().optional(),
+    allowOut: given(fields.allowOut),
+    denyOut: given(fields.denyOut),
+    dnsServers: given(fields.dnsServers),
+    policy: PolicyName.optional(),
+    templatePolicies: z.array(PolicyName).max(256).optional(),
+    limits: Limits.optional(),
+    allowPublicTraffic: z.boolean().optional(),
+    allowIn: given(fields.allowIn),
+    maskRequestHost: given(fields.maskRequestHost),
+    httpsPorts: given(fields.httpsPorts),
+  }),
+  services: z.array(Service).max(MAX_SERVICES),
+  omitted: z.array(z.enum(OMISSIONS)).max(OMISSIONS.length),
+});
+
+export function checkManifest(value: unknown): SnapshotManifest {
+  const { data, error } = Manifest.safeParse(value);
+  if (data) return data;
+  const problems = error.issues
+    .slice(0, 5)
+    .map(({ path, message }) => (path.length > 0 ? `${path.join(".")}: ${message}` : message));
+  throw new GloveboxError(
+    "invalid_argument",
+    `The file's manifest is invalid. ${problems.join("; ").slice(0, 2000)}`,
+  );
+}

@@ -1,0 +1,121 @@
+/** Exporting a snapshot to a file, and importing one. */
+import type { ServerResponse } from "node:http";
+import { pipeline } from "node:stream/promises";
+import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
+import { createRoute, z } from "@hono/zod-openapi";
+import type { Logger } from "pino";
+import { GloveboxError, hasCode } from "../../errors.ts";
+import { exportSnapshot, OMISSIONS, SNAPSHOT_FORMAT } from "../../sandboxes/export.ts";
+import { importSnapshot } from "../../sandboxes/import.ts";
+import { SectionReader } from "../../sections.ts";
+import { chunksOf } from "../http.ts";
+import type { Services } from "../services.ts";
+import { API_KEY, type App, FAILURE, json } from "./route.ts";
+import { BY_REFERENCE, SnapshotView, snapshotView } from "./snapshots.ts";
+import { checkManifest, MAX_MANIFEST_BYTES } from "./transfer-schemas.ts";
+
+/** Its body is a file, and not JSON. */
+export const IMPORT_PATH = "/snapshots/import";
+
+/** Each holds a process or a file for as long as its client likes. */
+const MAX_TRANSFERS_PER_TEAM = 8;
+
+const FILE = { "application/octet-stream": { schema: { type: "string", format: "binary" } } } as const;
+
+const exportRoute = createRoute({
+  method: "get",
+  path: "/snapshots/{snapshotID}/export",
+  summary: "Download a snapshot as one file",
+  security: API_KEY,
+  request: {
+    params: BY_REFERENCE,
+    query: z.object({
+      template: z
+        .stringbool()
+        .default(true)
+        .describe("False leaves out the template's layers, for an installation that has the same build."),
+    }),
+  },
+  responses: {
+    200: {
+      content: FILE,
+      description:
+        "The file. Variables, secret grants, header rules and the egress proxy are left out, and Glovebox-Omitted lists those that the snapshot has.",
+    },
+    ...FAILURE,
+  },
+});
+
+const Imported = SnapshotView.extend({
+  omitted: z.array(z.enum(OMISSIONS)).describe("The settings that the export left out."),
+}).openapi("ImportedSnapshot");
+
+const importRoute = createRoute({
+  method: "post",
+  path: IMPORT_PATH,
+  summary: "Make a snapshot from an exported file",
+  security: API_KEY,
+  request: { query: z.object({ name: z.string().max(512).optional() }) },
+  requestBody: { required: true, content: FILE },
+  responses: { 201: json(Imported, "It is on the host's disk."), ...FAILURE },
+});
+
+export function addTransferRoutes(app: App, services: Services): void {
+  const transfers = new Map<string, number>();
+
+  async function counted<T>(teamId: string, transfer: () => Promise<T>): Promise<T> {
+    const count = transfers.get(teamId) ?? 0;
+    if (count >= MAX_TRANSFERS_PER_TEAM) {
+      throw new GloveboxError(
+        "limit_reached",
+        `The team has ${MAX_TRANSFERS_PER_TEAM} exports and imports under way, which is the most. Wait for one to end.`,
+      );
+    }
+    transfers.set(teamId, count + 1);
+    return transfer().finally(() => transfers.set(teamId, transfers.get(teamId)! - 1));
+  }
+
+  app.openapi(exportRoute, (context) =>
+    counted(context.get("teamId"), async () => {
+      const snapshot = services.snapshots.get(context.get("teamId"), context.req.valid("param").snapshotID);
+      if (context.req.method === "HEAD") return context.body(null, 200);
+      const withTemplate = context.req.valid("query").template;
+      const { omitted, bytes, release } = await exportSnapshot(services, snapshot, { withTemplate });
+      const headers = {
+        "content-type": "application/octet-stream",
+        "content-disposition": `attachment; filename="${snapshot.id}.glovebox"`,
+        "glovebox-omitted": omitted.join(", "),
+      };
+      await sendFile(context.env.outgoing.writeHead(200, headers), bytes, services.log).finally(release);
+      return RESPONSE_ALREADY_SENT;
+    }),
+  );
+
+  app.openapi(importRoute, (context) =>
+    counted(context.get("teamId"), async () => {
+      const file = new SectionReader(chunksOf(context.env.incoming), SNAPSHOT_FORMAT);
+      try {
+        const manifest = checkManifest(await file.manifest(MAX_MANIFEST_BYTES));
+        const [teamId, name] = [context.get("teamId"), context.req.valid("query").name || undefined];
+        const snapshot = await importSnapshot(services, { teamId, name, manifest, file });
+        return context.json({ ...snapshotView(snapshot, services), omitted: manifest.omitted }, 201);
+      } finally {
+        file.close();
+      }
+    }),
+  );
+}
+
+/** A failure cuts the connection, which tells the client that the file is not whole. */
+async function sendFile(response: ServerResponse, bytes: AsyncIterable<Buffer>, log: Logger): Promise<void> {
+  await pipeline(bytes, response).catch((error: unknown) => {
+    const isClientGone = hasCode(
+      error,
+      "ERR_STREAM_PREMATURE_CLOSE",
+      "ERR_STREAM_DESTROYED",
+      "ECONNRESET",
+      "EPIPE",
+    );
+    if (!isClientGone) log.error({ err: error }, "an export failed");
+  });
+}

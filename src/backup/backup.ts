@@ -1,0 +1,60 @@
+/** Copies a whole installation, whose server is stopped, into one stream. Needs root. */
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { GloveboxError, hasCode } from "../errors.ts";
+import type { Home } from "../home.ts";
+import { WorkingCopies } from "../host/working-copies.ts";
+import { withFolderLock } from "../images/files.ts";
+import { writeSections } from "../sections.ts";
+import { lockForServer } from "../store/lock.ts";
+import { contentsOf } from "./contents.ts";
+import { readCatalogue } from "./database.ts";
+import { BACKUP_FORMAT, type BackupManifest, PROGRAMS_FOLDER } from "./format.ts";
+import { packFiles } from "./tar.ts";
+import { checkNotRestoring } from "./workshop.ts";
+
+/** `save` is called only once nothing speaks against a backup. No server can start until it has finished. */
+export async function backUp(
+  home: Home,
+  save: (bytes: AsyncIterable<Buffer>) => Promise<void>,
+): Promise<BackupManifest> {
+  checkNotRestoring(home);
+  const database = join(home.store, "glovebox.db");
+  if (!existsSync(database)) {
+    throw new GloveboxError(
+      "not_found",
+      `No server has run in ${home.root}, so there is nothing to back up. GLOVEBOX_HOME picks the data folder.`,
+    );
+  }
+  const unlock = lock(home);
+  const copies = new WorkingCopies(home.layers, PROGRAMS_FOLDER);
+  try {
+    return await withFolderLock(home.images, async () => {
+      const { manifest, files } = await contentsOf(home, readCatalogue(database));
+      await save(
+        writeSections(BACKUP_FORMAT, [
+          [Buffer.from(JSON.stringify(manifest))],
+          packFiles(home.root, files),
+          ...manifest.workingCopies.map((id) => copies.pack(id)),
+        ]),
+      );
+      return manifest;
+    });
+  } finally {
+    await copies.close();
+    unlock();
+  }
+}
+
+function lock(home: Home): () => void {
+  try {
+    return lockForServer(join(home.store, "server.lock"), home.root);
+  } catch (cause) {
+    if (!hasCode(cause, "already_exists")) throw cause;
+    throw new GloveboxError(
+      "in_use",
+      `A server, or another backup, is running in ${home.root}. Run "glovebox stop" first.`,
+      { cause },
+    );
+  }
+}

@@ -1,0 +1,59 @@
+/** Declares `glovebox snapshot`, `glovebox rollback` and `glovebox diff`. */
+import type { Command } from "commander";
+import type { Home } from "../../home.ts";
+import type { ExportOptions, ListSnapshotsOptions, NewSnapshotOptions } from "../snapshot.ts";
+import type { ListOptions, TeamOptions } from "../team-client.ts";
+import { listCommand, teamCommand } from "./team.ts";
+
+const load = () => import("../snapshot.ts");
+
+const NAME_HELP = "a name, with an optional :TAG, which it takes from any snapshot that has it";
+
+export function addSnapshotCommands(program: Command, home: Home): void {
+  const snapshot = program.command("snapshot").description("save a sandbox's files, to start new ones from");
+
+  listCommand(snapshot, "create <sandbox>", "take a snapshot, and print what to start sandboxes from")
+    .option("--name <name>", NAME_HELP)
+    .option("--durable", "wait until the blob store has it")
+    .action(async (sandbox: string, options: NewSnapshotOptions) =>
+      (await load()).createSnapshot(home, sandbox, options),
+    );
+
+  listCommand(snapshot, "ls", "list the snapshots, newest first")
+    .option("--sandbox <id>", "only those of this sandbox")
+    .option("--all", "also those whose name a newer one has taken")
+    .action(async (options: ListSnapshotsOptions) => (await load()).listSnapshots(home, options));
+
+  teamCommand(snapshot, "rm <snapshot>", "remove a snapshot or, given a name, all that have had it").action(
+    async (reference: string, options: TeamOptions) =>
+      (await load()).removeSnapshot(home, reference, options),
+  );
+
+  teamCommand(snapshot, "export <snapshot> <file>", 'write a snapshot to a file, or with "-" to stdout')
+    .option("--no-template", "leave the template out, for an installation that has the same build")
+    .action(async (reference: string, file: string, options: ExportOptions) =>
+      (await load()).exportSnapshot(home, reference, file, options),
+    );
+
+  listCommand(snapshot, "import <file>", 'make a snapshot from an exported file, or with "-" from stdin')
+    .option("--name <name>", NAME_HELP)
+    .action(async (file: string, options: NewSnapshotOptions) =>
+      (await load()).importSnapshot(home, file, options),
+    );
+
+  teamCommand(
+    program,
+    "rollback <sandbox> <snapshot>",
+    "give a sandbox a snapshot's files, and boot it afresh",
+  ).action(async (sandbox: string, reference: string, options: TeamOptions) =>
+    (await load()).rollBack(home, sandbox, reference, options),
+  );
+
+  listCommand(
+    program,
+    "diff <sandbox> [snapshot]",
+    "list the files that differ from a snapshot's, or the template's",
+  ).action(async (sandbox: string, reference: string | undefined, options: ListOptions) =>
+    (await load()).diff(home, sandbox, reference, options),
+  );
+}

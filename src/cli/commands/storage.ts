@@ -1,0 +1,30 @@
+/** Declares the commands for the data folder as a whole: `df`, `prune`, `backup` and `restore`. */
+import type { Command } from "commander";
+import type { Home } from "../../home.ts";
+import type { PruneOptions } from "../storage.ts";
+
+export function addStorageCommands(program: Command, home: Home): void {
+  program
+    .command("df")
+    .description("show what takes the disk's space")
+    .option("--json", "print JSON")
+    .action(async (options: { json?: boolean }) => (await import("../storage.ts")).showUsage(home, options));
+
+  program
+    .command("prune")
+    .description("remove copies that the blob store can replace, and old builds that nothing rests on")
+    .option("--dry-run", "only list what would go")
+    .option("--superseded", "also delete every team's snapshots whose name a newer one has taken")
+    .option("--json", "print JSON")
+    .action(async (options: PruneOptions) => (await import("../storage.ts")).prune(home, options));
+
+  program
+    .command("backup <file>")
+    .description('write the whole installation to a file, or with "-" to stdout; the server must be stopped')
+    .action(async (file: string) => (await import("../backup.ts")).makeBackup(home, file));
+
+  program
+    .command("restore <file>")
+    .description('fill an empty data folder from a backup, or with "-" from stdin')
+    .action(async (file: string) => (await import("../backup.ts")).restoreBackup(home, file));
+}

@@ -1,0 +1,41 @@
+/** `glovebox service`. */
+import type { Home } from "../home.ts";
+import { type ListOptions, query, route, TeamClient, type TeamOptions } from "./team-client.ts";
+import { printLines, printList } from "./terminal.ts";
+
+interface Service {
+  name: string;
+  command: string;
+  user: string;
+  pid?: number;
+}
+
+export interface LogOptions extends TeamOptions {
+  bytes?: number;
+}
+
+export async function listServices(home: Home, sandbox: string, options: ListOptions): Promise<void> {
+  const api = await TeamClient.open(home, options);
+  await printList(
+    await api.list<Service>(route`/sandboxes/${sandbox}/services`),
+    {
+      NAME: ({ name }) => name,
+      PID: ({ pid }) => String(pid ?? ""),
+      USER: ({ user }) => user,
+      COMMAND: ({ command }) => command,
+    },
+    options,
+  );
+}
+
+export async function printLog(
+  home: Home,
+  sandbox: string,
+  name: string,
+  options: LogOptions,
+): Promise<void> {
+  const api = await TeamClient.open(home, options);
+  const path = route`/sandboxes/${sandbox}/services/${name}/logs` + query({ bytes: options.bytes });
+  const { text } = await api.call<{ text: string }>("GET", path);
+  await printLines(text === "" ? [] : text.replace(/\r?\n$/, "").split(/\r?\n/));
+}

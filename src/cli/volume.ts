@@ -1,0 +1,76 @@
+/** `glovebox volume`. */
+import { GloveboxError } from "../errors.ts";
+import type { Home } from "../home.ts";
+import { type ListOptions, route, TeamClient, type TeamOptions } from "./team-client.ts";
+import { formatBytes, note, printJson, printLines, printList } from "./terminal.ts";
+
+interface Volume {
+  volumeID: string;
+  name: string;
+  sizeMB?: number;
+  bucket?: { name: string; prefix?: string };
+  createdAt: string;
+}
+
+export interface CreateVolumeOptions extends ListOptions {
+  /** MiB. */
+  size?: number;
+  bucket?: string;
+  endpoint?: string;
+  region?: string;
+}
+
+export async function createVolume(home: Home, name: string, options: CreateVolumeOptions): Promise<void> {
+  const bucket = bucketOf(options);
+  const api = await TeamClient.open(home, options);
+  const volume = await api.call<Volume>("POST", "/volumes", { name, sizeMB: options.size, bucket });
+  await (options.json ? printJson(volume) : printLines([volume.volumeID]));
+}
+
+export async function listVolumes(home: Home, options: ListOptions): Promise<void> {
+  const api = await TeamClient.open(home, options);
+  await printList(
+    await api.list<Volume>("/volumes"),
+    {
+      ID: ({ volumeID }) => volumeID,
+      NAME: ({ name }) => name,
+      LIMIT: ({ sizeMB }) => (sizeMB ? formatBytes(sizeMB * 2 ** 20) : ""),
+      BUCKET: ({ bucket }) => (bucket ? `s3://${bucket.name}/${bucket.prefix ?? ""}` : ""),
+      CREATED: ({ createdAt }) => createdAt,
+    },
+    options,
+  );
+}
+
+export async function removeVolume(home: Home, volume: string, options: TeamOptions): Promise<void> {
+  const api = await TeamClient.open(home, options);
+  await api.call("DELETE", route`/volumes/${volume}`);
+  note(`Removed the volume ${volume}.`);
+}
+
+/** The keys are never arguments, which any user of the machine can read. */
+function bucketOf({ bucket, endpoint, region }: CreateVolumeOptions): object | undefined {
+  const { env } = process;
+  if (bucket === undefined) {
+    if ((endpoint ?? region) === undefined) return undefined;
+    throw invalid("--endpoint and --region say where a bucket is. Give --bucket too, or leave them out.");
+  }
+  const [, name, prefix] = /^s3:\/\/([^/?#@]+)(?:\/([^?#]*))?$/i.exec(bucket) ?? [];
+  if (name === undefined)
+    throw invalid("--bucket takes s3://NAME or s3://NAME/PREFIX, with no login or query.");
+  if (!env.AWS_ACCESS_KEY_ID || !env.AWS_SECRET_ACCESS_KEY)
+    throw invalid("A bucket needs keys. Export AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.");
+  return {
+    name,
+    prefix: prefix || undefined,
+    endpoint: endpoint ?? (env.AWS_ENDPOINT_URL_S3 || env.AWS_ENDPOINT_URL || undefined),
+    region: region ?? (env.AWS_REGION || env.AWS_DEFAULT_REGION || undefined),
+    accessKeyId: env.AWS_ACCESS_KEY_ID,
+    secretAccessKey: env.AWS_SECRET_ACCESS_KEY,
+    sessionToken: env.AWS_SESSION_TOKEN || undefined,
+  };
+}
+
+function invalid(message: string): GloveboxError {
+  return new GloveboxError("invalid_argument", message);
+}

@@ -1,4 +1,5 @@
 // Turns a worker into a service's supervisor, which stays root: it keeps the log, and restarts what fails.
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -6,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -16,9 +18,18 @@
 #include "worker.h"
 
 enum { MAX_LOG_BYTES = 1024 * 1024, FIRST_DELAY_MS = 100, MAX_DELAY_MS = 30 * 1000, STEADY_MS = 10 * 1000 };
+enum { NOT_ENDED = -1, CANNOT_START = W_EXITCODE(126, 0), MAX_LAST_READS = 16 };
 
-static const char *log_path;
+static char *log_path;
 static int log_fd = -1;
+
+static void make_log_folder(void) {
+  for (char *slash = log_path; (slash = strchr(slash + 1, '/'));) {
+    *slash = '\0';
+    mkdir(log_path, 0755);
+    *slash = '/';
+  }
+}
 
 // The file is opened afresh if it is full or was removed. A full disk costs the log its lines, and the service nothing.
 static void write_log(const char *bytes, size_t size) {
@@ -32,6 +43,7 @@ static void write_log(const char *bytes, size_t size) {
   }
   if (!is_open) {
     close(log_fd);
+    make_log_folder();
     log_fd = open(log_path, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0644);
   }
   if (write(log_fd, bytes, size) < 0) return;
@@ -65,35 +77,74 @@ static _Noreturn void become_service(const struct user *user, const struct launc
   _exit(127);
 }
 
-// Returns the wait status. What a successful run leaves in the background stays, and is logged until it ends.
+static pid_t parent_of(pid_t pid) {
+  char path[32], text[256] = {0};
+  snprintf(path, sizeof path, "/proc/%d/stat", pid);
+  int fd = open(path, O_RDONLY | O_CLOEXEC);
+  if (fd < 0) return 0;
+  // The program's name comes first, and may itself hold brackets.
+  const char *fields = read(fd, text, sizeof text - 1) > 0 ? strrchr(text, ')') : NULL;
+  close(fd);
+  pid_t parent;
+  return fields && sscanf(fields, ") %*c %d", &parent) == 1 ? parent : 0;
+}
+
+// Returns how many there were.
+static int kill_children(void) {
+  int count = 0;
+  DIR *table = opendir("/proc");
+  for (struct dirent *entry; table && (entry = readdir(table));) {
+    pid_t pid = atoi(entry->d_name);
+    if (pid > 1 && parent_of(pid) == getpid()) count += kill(pid, SIGKILL) == 0;
+  }
+  if (table) closedir(table);
+  return count;
+}
+
+// They would keep the port that the next run needs. Orphans become our children, so this reaches those that left the group.
+static void kill_descendants(pid_t group) {
+  kill(-group, SIGKILL);
+  for (int count; (count = kill_children()) > 0;) {
+    while (count-- > 0) waitpid(-1, NULL, 0);
+  }
+}
+
+// Says whether any child is left. Sets `status` if `first` is among those that have ended.
+static bool reap(pid_t first, int *status) {
+  int reaped_status;
+  pid_t pid;
+  while ((pid = waitpid(-1, &reaped_status, WNOHANG)) > 0) {
+    if (pid == first && *status == NOT_ENDED) *status = reaped_status;
+  }
+  return pid == 0;
+}
+
+// Returns the wait status. What a successful run leaves in the background is part of it, and is waited for.
 static int run_once(const struct user *user, const struct launch *launch, int exits) {
-  int ends[2], status = W_EXITCODE(126, 0);
-  if (pipe2(ends, O_CLOEXEC) < 0) return status;
+  int ends[2], status = NOT_ENDED;
+  if (pipe2(ends, O_CLOEXEC) < 0) return CANNOT_START;
   pid_t child = fork();
   if (child == 0) become_service(user, launch, ends[1]);
   close(ends[1]);
+  if (child < 0) status = CANNOT_START;
   struct pollfd sources[] = {{.fd = ends[0], .events = POLLIN}, {.fd = exits, .events = POLLIN}};
-  while (child > 0 && waitpid(child, &status, WNOHANG) == 0) {
+  while (reap(child, &status) && (status == NOT_ENDED || status == 0)) {
     struct signalfd_siginfo delivered;
-    poll(sources, 2, -1);
+    if (poll(sources, 2, -1) < 0) continue;
     if (sources[0].revents && copy_output(ends[0]) <= 0) sources[0].fd = -1;
     if (sources[1].revents && read(exits, &delivered, sizeof delivered) < 0) continue;
   }
-  if (status != 0) {
-    // Its children would keep the port that the next run needs.
-    if (child > 0) kill(-child, SIGKILL);
-    fcntl(ends[0], F_SETFL, O_NONBLOCK);
-  }
-  for (int reads = 0; (status == 0 || reads++ < 16) && copy_output(ends[0]) > 0;) {}
+  if (status != 0 && child > 0) kill_descendants(child);
+  fcntl(ends[0], F_SETFL, O_NONBLOCK);
+  for (int reads = 0; reads < MAX_LAST_READS && copy_output(ends[0]) > 0; reads++) {}
   close(ends[0]);
   return status;
 }
 
 void serve_supervise(const struct user *user, struct reader *request) {
-  char *path = take_path(request, user);
+  log_path = take_path(request, user);
   struct launch launch = take_launch(user, request);
-  make_parents(path, &(struct user){0});
-  log_path = path;
+  or_fail(prctl(PR_SET_CHILD_SUBREAPER, 1));
 
   sigset_t child_exits;
   sigemptyset(&child_exits);

@@ -77,11 +77,18 @@ export interface Host {
    * Call once, first. Puts these sandboxes in their conditions, and resolves to the conditions that they have:
    * one whose processes are gone is stored, and one whose disk is gone too is left out.
    * Whatever else an earlier server left is removed in the background.
+   * `keepsDisk` says whether a sandbox's disk would stay after its loss.
    */
-  adopt(residents: Resident[], onLost: (id: string, loss: Loss) => void): Promise<Map<string, Condition>>;
+  adopt(
+    residents: Resident[],
+    onLost: (id: string, loss: Loss) => void,
+    keepsDisk: (id: string) => boolean,
+  ): Promise<Map<string, Condition>>;
   /** Resolves to the new sandbox's id. Fails with `sandbox_capacity_unavailable` or `lane_unavailable`. */
   start(placement: Placement, signal?: AbortSignal): Promise<string>;
   guest(id: string): Guest;
+  /** Whether it runs, and its agent is connected. */
+  isReachable(id: string): boolean;
   /** Fails if the charter's proxy or DNS servers cannot be used from this host. */
   checkCharter(charter: Charter): Promise<void>;
   /** Until this is called, once after each start and resume, the sandbox has no network. */
@@ -102,6 +109,8 @@ export interface Host {
   thaw(id: string): Promise<boolean>;
   /** Leaves it stored, whatever it was. */
   stop(id: string): Promise<void>;
+  /** Fails as `restart` would for want of room, so that nothing is stopped in vain. */
+  checkRoomToRestart(id: string): void;
   /** Boots a stored sandbox. Its old disk stays the one in use until `keepDisk` names a new one. */
   restart(id: string, placement: Placement, newDisk?: number): Promise<void>;
   keepDisk(id: string, disk: number): Promise<void>;

@@ -88,6 +88,7 @@ export class LocalHost implements Host {
   async adopt(
     residents: Resident[],
     onLost: (id: string, loss: Loss) => void,
+    keepsDisk: (id: string) => boolean,
   ): Promise<Map<string, Condition>> {
     const { lanes, disksFolder } = this.#options;
     this.#reportLoss = onLost;
@@ -104,7 +105,7 @@ export class LocalHost implements Host {
     await Promise.all(found.map((machine) => limit(takeBack, machine)));
     const writers = (): Residence[] =>
       [...this.#residences.values()].filter(({ condition }) => condition === "running");
-    this.#stopDiskWatch = watchDisk(disksFolder, writers, (id) => onLost(id, "host_disk_full"));
+    this.#stopDiskWatch = watchDisk(disksFolder, writers, keepsDisk, (id) => onLost(id, "host_disk_full"));
     this.#pool.refillAfter(0);
     return new Map(Array.from(this.#residences, ([id, { condition }]) => [id, condition]));
   }
@@ -127,6 +128,11 @@ export class LocalHost implements Host {
 
   guest(id: string): Guest {
     return this.#find(id).link.instance.guest;
+  }
+
+  isReachable(id: string): boolean {
+    const residence = this.#residences.get(id);
+    return residence?.condition === "running" && residence.link.instance.guest.isConnected;
   }
 
   checkCharter(charter: Charter): Promise<void> {
@@ -167,6 +173,10 @@ export class LocalHost implements Host {
 
   async stop(id: string): Promise<void> {
     await this.#find(id).stop();
+  }
+
+  checkRoomToRestart(id: string): void {
+    this.#find(id).checkRoomToRestart();
   }
 
   restart(id: string, placement: Placement, newDisk?: number): Promise<void> {

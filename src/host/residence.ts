@@ -17,6 +17,8 @@ import { connectTo, greet, type Instance, type LossHandler } from "./instance.ts
 import { Meter } from "./meter.ts";
 
 const AGENT_TIMEOUT_MS = 10_000;
+/** Long, since the sandbox loses its memory if it runs out. */
+const WAKE_TIMEOUT_MS = 60_000;
 /** Beyond the sandbox's page cache, all of which a flush may have to write. */
 const FLUSH_RESERVE_MIB = 256;
 
@@ -111,14 +113,13 @@ export class Residence {
       const freeMiB = freeDiskMiB(this.#surroundings.disksFolder);
       if (freeMiB < neededMiB && !insists) throw noRoomToFlush(freeMiB, neededMiB);
       await guest.stopClocks(AbortSignal.timeout(AGENT_TIMEOUT_MS));
-      await machine.freeze();
       try {
-        if (freeMiB >= neededMiB) await machine.flush(this.#mounts);
+        await machine.freeze();
+        const flushed = freeMiB >= neededMiB ? machine.flush(this.#mounts) : Promise.resolve();
+        await (insists ? flushed.catch(() => undefined) : flushed);
       } catch (error) {
-        if (!insists) {
-          await machine.thaw();
-          throw error;
-        }
+        await machine.thaw();
+        throw error;
       }
       this.disconnect();
     });
@@ -126,20 +127,32 @@ export class Residence {
 
   async thaw(): Promise<boolean> {
     if (this.condition !== "frozen") return this.condition === "running";
-    const instance = await this.#busy(async () => {
-      await this.machine.thaw();
-      const connected = await connectTo(this.machine, this.#resources, this.#surroundings.onChannelLost);
-      if (connected) this.#connect(connected);
-      return connected;
+    const { machine } = this;
+    const isAlive = await this.#busy(async () => {
+      await machine.thaw();
+      const instance = await connectTo(machine, this.#resources, this.#surroundings.onChannelLost).catch(
+        async (error: unknown) => {
+          await machine.freeze();
+          throw error;
+        },
+      );
+      // An agent that was killed while it was frozen may die only now, and can be dialled until it has.
+      if (!instance || !(await answers(instance))) return false;
+      this.#connect(instance);
+      return true;
     });
-    if (!instance) await this.stop();
-    return instance !== undefined;
+    if (!isAlive) await this.stop();
+    return isAlive;
   }
 
   async stop(): Promise<void> {
     this.disconnect();
     await this.#busy(() => this.machine.stop());
     this.#holdMemory(false);
+  }
+
+  checkRoomToRestart(): void {
+    this.#surroundings.capacity.checkNew(this.#holdsMemory ? 0 : this.#resources.memoryMiB);
   }
 
   async restart(blueprint: Blueprint, newDisk: number | undefined): Promise<void> {
@@ -212,6 +225,11 @@ export class Residence {
     this.#resources = resources;
     if (this.#link) this.#link.instance.resources = resources;
   }
+}
+
+async function answers({ guest }: Instance): Promise<boolean> {
+  const timer = setTimeout(() => guest.disconnect(), WAKE_TIMEOUT_MS);
+  return guest.greeted.finally(() => clearTimeout(timer));
 }
 
 function noRoomToFlush(freeMiB: number, neededMiB: number): GloveboxError {

@@ -14,6 +14,9 @@ import type { Idempotency } from "./records.ts";
 import { type Lifecycle, NEVER, type Sandbox, type Seed, type Service } from "./sandbox.ts";
 import { type Supervision, withServices } from "./supervision.ts";
 
+/** Metadata that stands for a field. */
+const OPTION_KEY = /^\s*glovebox\./i;
+
 export interface CreateRequest {
   /** A template or a snapshot. */
   template: string;
@@ -109,17 +112,27 @@ export class Creation {
       );
     const isOpenAsAsked =
       request.network.allowInternetAccess === true && existing.network.allowInternetAccess !== false;
+    // An allow rule beats a deny rule, so one that was not asked for would undo what was.
+    const isClosing = request.network.allowInternetAccess === false || !!request.network.denyOut?.length;
+    const allowsNoMore = (existing.network.allowOut ?? []).every((rule) =>
+      request.network.allowOut?.includes(rule),
+    );
     const agreements = {
       template: [existing.template, templateNameOf(existing.snapshot ?? "")].includes(
         templateNameOf(request.template),
       ),
       lane: has(existing, { lane: request.lane }),
       resources: has(existing.resources, request.resources),
-      network: has(existing.network, {
-        ...request.network,
-        ...(isOpenAsAsked && { allowInternetAccess: undefined }),
-      }),
+      network:
+        (!isClosing || allowsNoMore) &&
+        has(existing.network, {
+          ...request.network,
+          ...(isOpenAsAsked && { allowInternetAccess: undefined }),
+        }),
       variables: has(existing.defaults.env, charters.grantSecrets(teamId, request.env).env),
+      metadata: Object.entries(request.metadata).every(
+        ([key, value]) => OPTION_KEY.test(key) || existing.metadata[key] === value,
+      ),
       services: request.services.every((wanted) => existing.services.some((service) => has(service, wanted))),
       volumes: volumes
         .resolve(teamId, request.volumes)
@@ -226,7 +239,8 @@ export class Creation {
     const open = async (): Promise<void> => {
       roster.publish(sandbox);
       openGate(context, sandbox, 0);
-      await this.#supervision.startAll(sandbox);
+      // A list shows it already, so a pause could come before its services have started.
+      if (services.length > 0) await roster.inTurn(sandbox, (current) => this.#supervision.startAll(current));
     };
     await Promise.all([written, open()]).catch(async (error: unknown) => {
       await context.end(id, "abandoned").catch(() => undefined);

@@ -13,7 +13,6 @@ export type Deadline = "timeout" | "idle";
 interface IdleWatch {
   timer: NodeJS.Timeout;
   activeAt: number;
-  callCount: number;
   last: Activity & { at: number };
 }
 
@@ -22,6 +21,7 @@ export class Deadlines {
   readonly #onDue: (id: string, deadline: Deadline) => void;
   readonly #expiries = new Map<string, NodeJS.Timeout>();
   readonly #watches = new Map<string, IdleWatch>();
+  readonly #callCounts = new Map<string, number>();
   #isClosed = false;
 
   constructor(host: Host, onDue: (id: string, deadline: Deadline) => void) {
@@ -50,29 +50,34 @@ export class Deadlines {
     if (watch) watch.activeAt = performance.now();
   }
 
-  /** The sandbox is not idle for as long as the call lasts. */
+  /** The sandbox is not idle for as long as the call lasts, even if it is the call that wakes it. */
   async during<T>(id: string, call: () => Promise<T> | T): Promise<T> {
-    const watch = this.#watches.get(id);
-    if (!watch) return call();
-    watch.callCount++;
+    this.#countCalls(id, 1);
     try {
       return await call();
     } finally {
-      watch.callCount--;
-      watch.activeAt = performance.now();
+      this.#countCalls(id, -1);
+      this.touch(id);
     }
   }
 
   isDue({ id, endAt, lifecycle }: Sandbox, deadline: Deadline): boolean {
     if (deadline === "timeout") return Date.now() >= endAt;
     const watch = this.#watches.get(id);
-    return watch?.callCount === 0 && performance.now() - watch.activeAt >= lifecycle.idleTimeoutMs!;
+    if (!watch || this.#callCounts.has(id)) return false;
+    return performance.now() - watch.activeAt >= lifecycle.idleTimeoutMs!;
   }
 
   close(): void {
     this.#isClosed = true;
     for (const timer of this.#expiries.values()) clearTimeout(timer);
     for (const { timer } of this.#watches.values()) clearInterval(timer);
+  }
+
+  #countCalls(id: string, change: number): void {
+    const count = (this.#callCounts.get(id) ?? 0) + change;
+    if (count > 0) this.#callCounts.set(id, count);
+    else this.#callCounts.delete(id);
   }
 
   /** It looks again after it has reported, in case nothing could be done. */
@@ -100,7 +105,7 @@ export class Deadlines {
     };
     const intervalMs = Math.min(MAX_LOOK_MS, Math.max(MIN_LOOK_MS, timeoutMs / LOOKS_PER_TIMEOUT));
     const last = this.#measure(id) ?? { cpuMs: 0, traffic: 0, at: performance.now() };
-    this.#watches.set(id, { timer: setInterval(look, intervalMs), activeAt: 0, callCount: 0, last });
+    this.#watches.set(id, { timer: setInterval(look, intervalMs), activeAt: 0, last });
   }
 
   #measure(id: string): IdleWatch["last"] | undefined {

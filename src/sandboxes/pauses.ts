@@ -6,9 +6,10 @@
 import { GloveboxError } from "../errors.ts";
 import type { Loss, Placement } from "../host/host.ts";
 import { layersOf, type Stack } from "../layers/stack.ts";
+import { Admissions } from "./admissions.ts";
 import { openGate, tellLifetime } from "./opening.ts";
 import type { Context } from "./parts.ts";
-import { NEVER, notFound, type Sandbox } from "./sandbox.ts";
+import { keepsFiles, NEVER, notFound, type Sandbox } from "./sandbox.ts";
 import type { Snapshot } from "./snapshots.ts";
 import type { Supervision } from "./supervision.ts";
 
@@ -26,11 +27,19 @@ export type PauseReason =
   | "lost"
   | "shutdown";
 
+type ResumeReason = "request" | "traffic" | "recovery";
+
+/** What a resume needs to know before the host begins. */
+interface Resumption {
+  timeoutMs: number;
+  /** Of its total on the network. */
+  usedBytes: number;
+}
+
 export class Pauses {
   readonly #context: Context;
   readonly #supervision: Supervision;
-  /** Those whose record says running while the host is pausing them. */
-  readonly #pausing = new Set<string>();
+  readonly #admissions = new Admissions();
   #demoting: Promise<void> = Promise.resolve();
 
   constructor(context: Context, supervision: Supervision) {
@@ -47,83 +56,106 @@ export class Pauses {
     });
   }
 
-  /** For a deadline, which holds even when the disk is full or the sandbox will not freeze. `isDue` is asked in its turn. */
-  async pauseUnasked(
+  /** Even when the disk is full, and unless it is merely idle, even when it will not freeze. Call in its turn. */
+  async pauseUnasked(current: Sandbox, reason: "timeout" | "idle" | "shutdown"): Promise<void> {
+    if (current.state === "stored") return;
+    const to = current.lifecycle.onTimeout === "frozen" && reason !== "shutdown" ? "frozen" : "stored";
+    await this.#pause(current, to, reason).catch((error: unknown) => {
+      const latest = this.#context.roster.find(current.id);
+      if (!latest || reason === "idle") throw error;
+      return this.storeNow(latest, reason);
+    });
+  }
+
+  /** Ends its processes with no flush first, even if that cannot be recorded. Call in its turn. */
+  storeNow(current: Sandbox, reason: PauseReason): Promise<Sandbox> {
+    return this.#store(current, reason).catch(async (error: unknown) => {
+      await this.#context.host.stop(current.id).catch(() => undefined);
+      throw error;
+    });
+  }
+
+  /**
+   * Resumes it if need be, and lengthens its time if that is shorter.
+   * For a paused one, `memory` insists on its memory if it is true, and on a fresh boot if it is false.
+   */
+  connect(
     sandbox: Sandbox,
-    reason: "timeout" | "idle",
-    isDue: (current: Sandbox) => boolean,
-  ): Promise<void> {
-    await this.#context.roster.inTurn(sandbox, async (current) => {
-      if (current.state !== "running" || !isDue(current)) return;
-      const to = current.lifecycle.onTimeout === "frozen" ? "frozen" : "stored";
-      await this.#pause(current, to, reason).catch(() =>
-        this.storeNow(this.#context.roster.find(current.id) ?? current, reason),
-      );
-    });
-  }
-
-  /** Ends its processes with no flush first. Call in its turn. */
-  async storeNow(current: Sandbox, reason: PauseReason): Promise<Sandbox> {
+    timeoutMs: number,
+    { memory, reason = "request" }: { memory?: boolean | undefined; reason?: ResumeReason } = {},
+  ): Promise<Sandbox> {
     const { host, roster } = this.#context;
-    if (current.state === "stored") return current;
-    const stored = await roster.commit(current, "store", {
-      fields: { endAt: current.state === "running" ? Date.now() : current.endAt },
-      event: { keeps: "files", reason },
+    return roster.inTurn(sandbox, async (recorded) => {
+      const current = await this.#asItIs(recorded);
+      if (current.state === "running") {
+        const endAt = Date.now() + timeoutMs;
+        return endAt > current.endAt ? roster.commit(current, "setTimeout", { fields: { endAt } }) : current;
+      }
+      if (memory !== false) return this.#resume(current, timeoutMs, reason, { needsMemory: memory });
+      host.checkRoomToRestart(current.id);
+      return this.#resume(await this.#store(current, "reboot"), timeoutMs, reason);
     });
-    await host.stop(current.id);
-    return stored;
   }
 
-  /** Resumes it if need be, and lengthens its time if that is shorter. */
-  connect(sandbox: Sandbox, timeoutMs: number, { reboots = false } = {}): Promise<Sandbox> {
-    const { roster } = this.#context;
-    return roster.inTurn(sandbox, async (current) => {
-      if (current.state !== "running")
-        return this.#resume(reboots ? await this.storeNow(current, "reboot") : current, timeoutMs, "request");
-      if (reboots) {
-        throw new GloveboxError(
-          "invalid_argument",
-          "The sandbox is running, and only a paused one can be booted afresh. Pause it first, or leave memory out.",
-        );
-      }
-      const endAt = Date.now() + timeoutMs;
-      return endAt > current.endAt ? roster.commit(current, "setTimeout", { fields: { endAt } }) : current;
-    });
+  /** Resolves to the sandbox once no pause or resume is under way. */
+  async settled(sandbox: Sandbox): Promise<Sandbox> {
+    if (!this.isChanging(sandbox.id)) return sandbox;
+    return this.#context.roster.inTurn(sandbox, async (current) => current);
+  }
+
+  isChanging(id: string): boolean {
+    return this.#admissions.isHeld(id);
   }
 
   /** Resolves to the sandbox once it can serve a request. Fails with `sandbox_not_found` if it is paused and does not wake. */
-  async awake(sandbox: Sandbox): Promise<Sandbox> {
-    const latest = this.#context.roster.find(sandbox.id);
-    if (latest?.state === "running" && !this.#pausing.has(sandbox.id)) return latest;
-    return this.#context.roster.inTurn(sandbox, async (current) => {
-      if (current.state === "running") return current;
-      if (!current.lifecycle.wakes) throw notFound(current);
-      return this.#resume(current, wokenLifetimeMs(current), "traffic");
-    });
+  awake(sandbox: Sandbox): Promise<Sandbox> {
+    return this.#whenAwake(sandbox, (running) => running);
+  }
+
+  /** Wakes it for `call`. A pause that comes next first gives the call a moment to be answered. */
+  async serve<T>(
+    sandbox: Sandbox,
+    isAnswered: () => boolean,
+    call: (running: Sandbox) => Promise<T>,
+  ): Promise<T> {
+    const [running, leave] = await this.#whenAwake(
+      sandbox,
+      (current) => [current, this.#admissions.admit(current.id, isAnswered)] as const,
+    );
+    try {
+      return await call(running);
+    } finally {
+      leave();
+    }
   }
 
   /** Gives it the snapshot's files and boots it afresh. All else about it stays. */
   rollBack(sandbox: Sandbox, snapshot: Snapshot): Promise<Sandbox> {
-    const { host, layers, roster } = this.#context;
+    const { host, layers, ledger, roster } = this.#context;
     const { stack } = snapshot.seed;
     const release = layers.use(layersOf(stack));
     return roster
       .inTurn(sandbox, async (current) => {
         checkSameTemplate(current, snapshot);
         const placement = await this.#placementOf(current, stack);
+        host.checkRoomToRestart(current.id);
         const timeoutMs = current.state === "running" ? current.endAt - Date.now() : wokenLifetimeMs(current);
         const stored =
           current.state === "stored" ? current : await this.#pause(current, "stored", "rollback");
         const disk = stored.disk + 1;
         try {
+          const resumption = { timeoutMs, usedBytes: await ledger.networkBytesOf(stored.id) };
           await host.restart(stored.id, placement, disk);
           const fields = { stack, disk, mark: undefined };
-          return await this.#finishResume(stored, "rollBack", timeoutMs, fields, { snapshotId: snapshot.id });
+          return await this.#finishResume(stored, "rollBack", resumption, fields, {
+            snapshotId: snapshot.id,
+          });
         } catch (error) {
+          if (roster.find(stored.id)?.disk !== stored.disk) throw error;
           // Its old disk is whole, so it can at least go on from there.
           await host.keepDisk(stored.id, stored.disk);
           if (current.state === "running")
-            await this.#resume(stored, timeoutMs, "request").catch(() => undefined);
+            await this.#resume(stored, timeoutMs, "recovery").catch(() => undefined);
           throw error;
         }
       })
@@ -137,10 +169,15 @@ export class Pauses {
     const demote = async (): Promise<void> => {
       for (;;) {
         const frozen = roster.all().filter(({ state }) => state === "frozen");
-        if (frozen.reduce((sum, { resources }) => sum + resources.memoryMiB, 0) <= maxFrozenMemoryMiB) return;
+        const frozenMiB = frozen.reduce((sum, { resources }) => sum + resources.memoryMiB, 0);
+        if (frozenMiB <= maxFrozenMemoryMiB || roster.isClosing) return;
         const oldest = frozen.reduce((a, b) => (b.endAt < a.endAt ? b : a));
         await roster
-          .inTurn(oldest, async (current) => current.state === "frozen" && this.storeNow(current, "demoted"))
+          .inTurn(oldest, async (current) => {
+            // One that was resumed and paused again meanwhile is now the newest.
+            if (current.state === "frozen" && current.endAt === oldest.endAt)
+              await this.#store(current, "demoted");
+          })
           .catch((error: unknown) => {
             if (roster.find(oldest.id)) throw error;
           });
@@ -151,72 +188,124 @@ export class Pauses {
       .catch((error: unknown) => log.error({ err: error }, "could not demote a sandbox"));
   }
 
-  async #pause(current: Sandbox, to: "frozen" | "stored", reason: PauseReason): Promise<Sandbox> {
-    const context = this.#context;
-    const { host, roster, ledger } = context;
-    if (current.state === "frozen") return this.storeNow(current, reason);
-    const { id } = current;
-    this.#pausing.add(id);
-    try {
-      await host.freeze(id, { insists: reason === "timeout" || reason === "idle" });
-      if (to === "stored") return await this.storeNow(current, reason);
-      const frozen = await roster.commit(current, "freeze", {
-        fields: { endAt: Date.now() },
-        event: { keeps: "memory", reason },
-      });
-      this.demoteOldest();
-      return frozen;
-    } catch (error) {
-      if (roster.find(id)?.state !== "running") throw error;
-      if (await host.thaw(id)) openGate(context, current, await ledger.networkBytesOf(id));
-      tellLifetime(context, current);
-      throw error;
-    } finally {
-      this.#pausing.delete(id);
-    }
+  /** `admit` is called before any pause can begin. */
+  async #whenAwake<T>(sandbox: Sandbox, admit: (running: Sandbox) => T): Promise<T> {
+    const { host, roster } = this.#context;
+    const { id } = sandbox;
+    const latest = roster.find(id);
+    if (latest?.state === "running" && !this.isChanging(id) && host.isReachable(id)) return admit(latest);
+    return roster.inTurn(sandbox, async (recorded) => {
+      const current = await this.#asItIs(recorded);
+      if (current.state === "running") return admit(current);
+      if (!current.lifecycle.wakes) throw notFound(current);
+      return admit(await this.#resume(current, wokenLifetimeMs(current), "traffic"));
+    });
   }
 
-  async #resume(current: Sandbox, timeoutMs: number, reason: "request" | "traffic"): Promise<Sandbox> {
-    const { host } = this.#context;
-    const isThawed = current.state === "frozen" && (await host.thaw(current.id));
-    const paused = isThawed ? current : await this.storeNow(current, "crashed");
-    if (!isThawed) await host.restart(paused.id, await this.#placementOf(paused, paused.stack));
-    return this.#finishResume(
-      paused,
-      "resume",
-      timeoutMs,
-      {},
-      { kept: isThawed ? "memory" : "files", reason },
-    );
+  /** Records a loss of its processes that is not on record yet. */
+  async #asItIs(recorded: Sandbox): Promise<Sandbox> {
+    const isLost = recorded.state === "running" && !this.#context.host.isReachable(recorded.id);
+    return isLost && keepsFiles(recorded) ? this.storeNow(recorded, "crashed") : recorded;
+  }
+
+  async #store(current: Sandbox, reason: PauseReason): Promise<Sandbox> {
+    const { host, roster } = this.#context;
+    if (current.state === "stored") return current;
+    const stored = await roster.commit(current, "store", {
+      fields: { endAt: current.state === "running" ? Date.now() : current.endAt },
+      event: { keeps: "files", reason },
+    });
+    await host.stop(current.id);
+    return stored;
+  }
+
+  #pause(current: Sandbox, to: "frozen" | "stored", reason: PauseReason): Promise<Sandbox> {
+    const { host, roster } = this.#context;
+    if (current.state === "frozen") return this.#store(current, reason);
+    const { id } = current;
+    return this.#admissions.hold(id, async () => {
+      try {
+        await this.#admissions.answered(id);
+        await host.freeze(id, { insists: reason !== "request" && reason !== "rollback" });
+        if (to === "stored") return await this.#store(current, reason);
+        const frozen = await roster.commit(current, "freeze", {
+          fields: { endAt: Date.now() },
+          event: { keeps: "memory", reason },
+        });
+        this.demoteOldest();
+        return frozen;
+      } catch (error) {
+        if (roster.find(id)?.state === "running") await this.#runOn(current);
+        throw error;
+      }
+    });
+  }
+
+  /** After a pause that failed. */
+  async #runOn(current: Sandbox): Promise<void> {
+    const context = this.#context;
+    const { host, ledger } = context;
+    if (!(await host.thaw(current.id))) {
+      await this.storeNow(current, "crashed");
+      return;
+    }
+    tellLifetime(context, current);
+    openGate(context, current, await ledger.networkBytesOf(current.id));
+  }
+
+  async #resume(
+    current: Sandbox,
+    timeoutMs: number,
+    reason: ResumeReason,
+    { needsMemory }: { needsMemory?: boolean | undefined } = {},
+  ): Promise<Sandbox> {
+    const { host, ledger } = this.#context;
+    const resumption = { timeoutMs, usedBytes: await ledger.networkBytesOf(current.id) };
+    if (current.state === "frozen" && (await host.thaw(current.id)))
+      return this.#finishResume(current, "resume", resumption, {}, { kept: "memory", reason });
+    const stored = await this.#store(current, "crashed");
+    if (needsMemory) {
+      throw new GloveboxError(
+        "invalid_argument",
+        "The sandbox kept only its files. Leave memory out to boot it afresh.",
+      );
+    }
+    await host.restart(stored.id, await this.#placementOf(stored, stored.stack));
+    return this.#finishResume(stored, "resume", resumption, {}, { kept: "files", reason });
   }
 
   /** The host has it running. If that cannot be recorded, it goes back to the state that is. */
-  async #finishResume(
+  #finishResume(
     paused: Sandbox,
     transition: "resume" | "rollBack",
-    timeoutMs: number,
+    { timeoutMs, usedBytes }: Resumption,
     fields: Partial<Sandbox>,
     event: object,
   ): Promise<Sandbox> {
     const context = this.#context;
-    const { host, roster, ledger } = context;
+    const { host, roster, log } = context;
     const { id } = paused;
     const endAt = paused.lifecycle.isPersistent ? NEVER : Date.now() + timeoutMs;
-    try {
-      const [usedBytes, running] = await Promise.all([
-        ledger.networkBytesOf(id),
-        roster.commit(paused, transition, { fields: { ...fields, endAt }, event: { ...event, endAt } }),
-      ]);
-      openGate(context, running, usedBytes);
-      if (running.disk !== paused.disk) await host.keepDisk(id, running.disk);
-      await this.#supervision.startMissing(running);
-      return running;
-    } catch (error) {
-      const state = roster.find(id)?.state;
-      if (state === "frozen") await host.freeze(id, { insists: true });
-      if (state === "stored") await host.stop(id);
-      throw error;
-    }
+    return this.#admissions.hold(id, async () => {
+      try {
+        const change = { fields: { ...fields, endAt }, event: { ...event, endAt } };
+        const running = await roster.commit(paused, transition, change);
+        // First, since the host must use the disk that the record names whatever fails next.
+        if (running.disk !== paused.disk) {
+          await host
+            .keepDisk(id, running.disk)
+            .catch((error: unknown) => log.error({ sandbox: id, err: error }, "could not remove a disk"));
+        }
+        openGate(context, running, usedBytes);
+        await this.#supervision.startMissing(running);
+        return running;
+      } catch (error) {
+        const state = roster.find(id)?.state;
+        if (state === "frozen") await host.freeze(id, { insists: true }).catch(() => host.stop(id));
+        if (state === "stored") await host.stop(id);
+        throw error;
+      }
+    });
   }
 
   async #placementOf(

@@ -1,5 +1,6 @@
 /** The sandboxes' lifecycle: finding them, changing them, ending them, and taking them back after a restart. */
 import { GloveboxError, hasCode } from "../errors.ts";
+import { ChannelClosedError } from "../guest/channel.ts";
 import type { Guest } from "../guest/guest.ts";
 import type { Condition, Loss, Sample } from "../host/host.ts";
 import { Copies } from "./copies.ts";
@@ -23,6 +24,8 @@ export class Sandboxes {
   readonly deadlines: Deadlines;
   readonly #context: Context;
   readonly #roster: Roster;
+  /** A deadline is reported again and again until it has been met. */
+  readonly #enforcing = new Set<string>();
 
   constructor(parts: Parts) {
     const roster = (this.#roster = new Roster(parts));
@@ -64,6 +67,10 @@ export class Sandboxes {
         mounts: volumes.mountsOf(sandbox.volumes),
       })),
       (id, loss) => (losses ? losses.push([id, loss]) : this.#inBackground(id, this.#survive(id, loss))),
+      (id) => {
+        const sandbox = this.find(id);
+        return sandbox !== undefined && keepsFiles(sandbox);
+      },
     );
     for (const sandbox of sandboxes) this.#roster.publish(sandbox);
     const settled = sandboxes.map((sandbox, index) =>
@@ -115,11 +122,15 @@ export class Sandboxes {
   }
 
   resize(sandbox: Sandbox, wanted: Omit<WantedResources, "diskMiB">): Promise<Sandbox> {
-    const { host } = this.#context;
-    return this.#change(sandbox, "resize", async (current) => {
+    const { host, roster } = this.#context;
+    return roster.inTurn(sandbox, async (current) => {
+      checkAllowed(current.state, "resize");
       const resources = fitResources(findLane(host, current.lane), current.resources, wanted);
       await host.resize(current.id, resources);
-      return { fields: { resources } };
+      return roster.commit(current, "resize", { fields: { resources } }).catch(async (error: unknown) => {
+        await host.resize(current.id, current.resources).catch(() => undefined);
+        throw error;
+      });
     });
   }
 
@@ -165,7 +176,7 @@ export class Sandboxes {
     if (!kill) return;
     await Promise.allSettled(
       this.all().map((sandbox) =>
-        keepsFiles(sandbox) ? this.pauses.storeNow(sandbox, "shutdown") : this.end(sandbox.id, "killed"),
+        keepsFiles(sandbox) ? this.pauses.pauseUnasked(sandbox, "shutdown") : this.end(sandbox.id, "killed"),
       ),
     );
   }
@@ -186,14 +197,28 @@ export class Sandboxes {
     if (found === state) return;
     await this.#roster.inTurn(sandbox, (current) => this.pauses.storeNow(current, "lost"));
     if (state === "running" && lifecycle.isPersistent)
-      this.#inBackground(id, this.pauses.connect(sandbox, 0));
+      this.#inBackground(id, this.pauses.connect(sandbox, 0, { reason: "recovery" }));
   }
 
   async #enforce(id: string, deadline: Deadline): Promise<void> {
-    const sandbox = this.find(id);
-    if (!sandbox) return;
-    if (!keepsFiles(sandbox)) return this.end(id, deadline);
-    await this.pauses.pauseUnasked(sandbox, deadline, (current) => this.deadlines.isDue(current, deadline));
+    const [sandbox, key] = [this.find(id), `${id}/${deadline}`];
+    if (!sandbox || this.#enforcing.has(key)) return;
+    // A timeout waits for nothing but a pause that was asked for in time. One that is being copied is not idle.
+    if (deadline === "timeout" && !keepsFiles(sandbox) && !this.pauses.isChanging(id))
+      return this.end(id, deadline);
+    this.#enforcing.add(key);
+    try {
+      await this.#roster.inTurn(sandbox, async (current) => {
+        if (current.state !== "running" || !this.deadlines.isDue(current, deadline)) return;
+        await (keepsFiles(current) ? this.pauses.pauseUnasked(current, deadline) : this.end(id, deadline));
+      });
+    } catch (error) {
+      // An idle one that would not pause is tried again after another idle timeout.
+      this.deadlines.touch(id);
+      throw error;
+    } finally {
+      this.#enforcing.delete(key);
+    }
   }
 
   async #survive(id: string, loss: Loss): Promise<void> {
@@ -203,7 +228,7 @@ export class Sandboxes {
     await this.#roster.inTurn(sandbox, async (current) => {
       // It may have been stopped and booted again since.
       const isLost =
-        current.state === "running" && (loss === "host_disk_full" || !this.guest(current).isConnected);
+        current.state === "running" && (loss === "host_disk_full" || !this.#context.host.isReachable(id));
       if (isLost) await this.pauses.storeNow(current, loss);
     });
   }
@@ -229,7 +254,8 @@ export class Sandboxes {
   #inBackground(id: string, work: Promise<unknown>): void {
     work.catch((error: unknown) => {
       // It was killed meanwhile, or the server is stopping.
-      if (hasCode(error, "sandbox_not_found") || this.#roster.isClosing) return;
+      const isOvertaken = hasCode(error, "sandbox_not_found") || error instanceof ChannelClosedError;
+      if (isOvertaken || this.#roster.isClosing) return;
       this.#context.log.error({ sandbox: id, err: error }, "could not end, pause or resume a sandbox");
     });
   }

@@ -35,37 +35,21 @@ export class Supervision {
     for (const service of sandbox.services) await this.#start(sandbox, service);
   }
 
-  /** A service that cannot be started must not keep its sandbox asleep, so the ledger is told in place of the caller. */
   async startMissing(sandbox: Sandbox): Promise<void> {
     if (sandbox.services.length === 0) return;
-    const { id: sandboxId, teamId } = sandbox;
     const pids = await this.pidsOf(sandbox).catch(() => undefined);
-    for (const service of sandbox.services.filter(({ name }) => pids?.has(name) === false)) {
-      await this.#start(sandbox, service).catch((error: unknown) => {
-        const data = { name: service.name, reason: messageOf(error) };
-        this.#context.ledger.note({ teamId, sandboxId, type: "service.not_started", data });
-      });
-    }
+    for (const service of sandbox.services.filter(({ name }) => pids?.has(name) === false))
+      await this.#tryToStart(sandbox, service);
   }
 
   /** Declares a service, or replaces and restarts one. */
   set(sandbox: Sandbox, service: Service): Promise<Sandbox> {
-    return this.#change(sandbox, service.name, async (current) => {
-      const services = withServices(current.services, [service]);
-      if (current.state !== "running") return services;
-      await this.#stop(current, service.name);
-      await this.#start(current, service).catch(async (error: unknown) => {
-        await this.startMissing(current);
-        throw error;
-      });
-      return services;
-    });
+    return this.#change(sandbox, service.name, ({ services }) => withServices(services, [service]));
   }
 
   remove(sandbox: Sandbox, name: string): Promise<Sandbox> {
-    return this.#change(sandbox, name, async (current) => {
+    return this.#change(sandbox, name, (current) => {
       const service = findService(current, name);
-      await this.#stop(current, name);
       return current.services.filter((each) => each !== service);
     });
   }
@@ -87,17 +71,41 @@ export class Supervision {
     return performance.now() - (this.#startedAt.get(id) ?? -Infinity) < START_UP_MS;
   }
 
-  #change(sandbox: Sandbox, name: string, act: (current: Sandbox) => Promise<Service[]>): Promise<Sandbox> {
+  /** If it fails, the service runs as it was declared before. */
+  #change(sandbox: Sandbox, name: string, decide: (current: Sandbox) => Service[]): Promise<Sandbox> {
     const { roster } = this.#context;
     return roster.inTurn(sandbox, async (current) => {
-      if (current.state === "frozen" && current.services.some((service) => service.name === name))
+      const services = decide(current);
+      const [before, after] = [current.services, services].map((all) =>
+        all.find((each) => each.name === name),
+      );
+      if (current.state === "frozen" && before)
         throw new GloveboxError(
           "sandbox_paused",
           "The sandbox is paused with this service in its memory. Resume it first.",
         );
-      const services = await act(current);
       const event = { changed: name, services: services.map((service) => service.name) };
-      return roster.commit(current, "setServices", { fields: { services }, event });
+      const commit = (): Promise<Sandbox> =>
+        roster.commit(current, "setServices", { fields: { services }, event });
+      if (current.state !== "running") return commit();
+      const wasRunning = await this.#stop(current, name);
+      try {
+        if (after) await this.#start(current, after);
+        return await commit();
+      } catch (error) {
+        await this.#stop(current, name).catch(() => undefined);
+        if (before && wasRunning) await this.#tryToStart(current, before);
+        throw error;
+      }
+    });
+  }
+
+  /** A service that cannot be started must not keep its sandbox asleep, so the ledger is told in place of the caller. */
+  async #tryToStart(sandbox: Sandbox, service: Service): Promise<void> {
+    const { id: sandboxId, teamId } = sandbox;
+    await this.#start(sandbox, service).catch((error: unknown) => {
+      const data = { name: service.name, reason: messageOf(error) };
+      this.#context.ledger.note({ teamId, sandboxId, type: "service.not_started", data });
     });
   }
 
@@ -126,10 +134,10 @@ export class Supervision {
       });
   }
 
-  /** Resolves once it has gone, so that its ports are free. */
-  async #stop(sandbox: Sandbox, name: string): Promise<void> {
+  /** Resolves once it has gone, so that its ports are free, and says whether it was running. */
+  async #stop(sandbox: Sandbox, name: string): Promise<boolean> {
     const pid = (await this.pidsOf(sandbox)).get(name);
-    if (pid === undefined) return;
+    if (pid === undefined) return false;
     const { commands } = this.#guestOf(sandbox);
     const signal = AbortSignal.timeout(AGENT_TIMEOUT_MS);
     try {
@@ -139,6 +147,7 @@ export class Supervision {
     } catch (error) {
       if (!hasCode(error, "not_found")) throw error;
     }
+    return true;
   }
 
   #guestOf({ id }: Sandbox): Guest {

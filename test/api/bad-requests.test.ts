@@ -33,6 +33,7 @@ test.for([
   { envVars: ["A=1"] },
   { envVars: { "A=B": "1" } },
   { envVars: { A: "1\0B=2" } },
+  { autoPause: "yes" },
   { memoryMb: 256 },
   { cpuCount: 0 },
   { cpuCount: 1.5 },
@@ -83,8 +84,6 @@ test("an unknown template is named in the SDK's error", async ({ create }) => {
 
 test.for([
   { network: { rules: { "example.test": [{ transform: { headers: { A: "${e2b.identity.tokens.a}" } } }] } } },
-  { autoPause: true },
-  { volumeMounts: [{ name: "data", path: "/data" }] },
   { mcp: { search: {} } },
   { iam: { tokens: { a: { audience: "b", tokenType: "JWT-SVID" } } } },
 ])("%j cannot be honoured, so it is refused", async (fields, { server }) => {
@@ -101,12 +100,24 @@ test("asking for no network, or for no pause, is honoured", async ({ create }) =
   expect(await sandbox.getInfo()).toMatchObject({ state: "running", allowInternetAccess: false });
 });
 
-test.for(["pause", "fork", "snapshots"])(
-  "%s is a 501, and the sandbox runs on",
-  async (action, { server, sandbox }) => {
-    const reply = await server.api("POST", `/sandboxes/${sandbox.sandboxId}/${action}`, { json: {} });
+test("a route of E2B's that Glovebox lacks is a 501, and the sandbox runs on", async ({
+  server,
+  sandbox,
+}) => {
+  const reply = await server.api("POST", `/sandboxes/${sandbox.sandboxId}/refreshes`, { json: {} });
 
-    expect(reply).toMatchObject(refusal(501));
+  expect(reply).toMatchObject(refusal(501));
+  expect(await sh(sandbox, "echo alive")).toBe("alive");
+});
+
+test.for(["pause", "connect"])(
+  "a bad body for %s is a 400, and the sandbox runs on",
+  async (action, { server, sandbox }) => {
+    const reply = await server.api("POST", `/sandboxes/${sandbox.sandboxId}/${action}`, {
+      json: { memory: "no" },
+    });
+
+    expect(reply).toMatchObject(refusal(400, "memory"));
     expect(await sh(sandbox, "echo alive")).toBe("alive");
   },
 );

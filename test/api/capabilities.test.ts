@@ -11,7 +11,8 @@ test("each lane says what it isolates and what it can do", async ({ server }) =>
   expect(body.lanes.find(({ name }) => name === "container")).toMatchObject({
     available: true,
     boundary: "shared-kernel",
-    snapshotKeeps: "nothing",
+    pauseKeeps: "memory",
+    snapshotKeeps: "files",
     gpu: "none",
     limits: expect.any(Object),
   });

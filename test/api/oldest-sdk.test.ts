@@ -30,6 +30,17 @@ test("it creates, finds, extends and kills a sandbox", async ({ sandbox }) => {
   expect(await Sandbox.kill(sandboxId)).toBe(false);
 });
 
+test("it pauses a sandbox, and resumes it by connecting", async ({ sandbox }) => {
+  const { pid } = await sandbox.commands.run("sleep 600", { background: true });
+
+  expect([await sandbox.betaPause(), await sandbox.betaPause()]).toEqual([true, false]);
+  expect([(await sandbox.getInfo()).state, await sandbox.isRunning()]).toEqual(["paused", false]);
+  const again = await Sandbox.connect(sandbox.sandboxId);
+
+  expect(await again.commands.list()).toMatchObject([{ pid }]);
+  expect(await sandbox.commands.run("echo $A")).toMatchObject({ stdout: "1\n" });
+});
+
 test("it runs commands, feeds them and kills them", async ({ sandbox: { commands } }) => {
   expect(await commands.run("echo $A $(whoami)")).toMatchObject({ stdout: "1 user\n" });
   await expect(commands.run("exit 3")).rejects.toThrow(CommandExitError);

@@ -35,6 +35,29 @@ test("another team's sandbox looks like one that never existed, running or ended
   expect(await repliesTo(server, stranger, sandbox.sandboxId)).toEqual(absent);
 });
 
+test("another team can neither pause, resume nor serve from a sandbox", async ({ server, create }) => {
+  const headers = { "X-API-Key": await server.addTeam("meddlers") };
+  const sandbox = await create({ metadata: { "glovebox.service.web": "sleep 600" } });
+  const meddle = async () => {
+    for (const [method, route, json] of [
+      ["POST", "pause", { memory: false }],
+      ["POST", "resume", {}],
+      ["GET", "services"],
+      ["GET", "services/web/logs"],
+      ["PUT", "services/web", { command: "true" }],
+      ["DELETE", "services/web"],
+    ] as const) {
+      const reply = await server.api(method, `/sandboxes/${sandbox.sandboxId}/${route}`, { json, headers });
+      expect(reply).toMatchObject({ status: 404, body: { message: "The sandbox was not found" } });
+    }
+  };
+
+  await meddle();
+  expect(await sandbox.pause()).toBe(true);
+  await meddle();
+  expect(await sandbox.getInfo()).toMatchObject({ state: "paused" });
+});
+
 test("each team lists and counts its own sandboxes only", async ({ server, create }) => {
   const apiKey = await server.addTeam("listers");
   const [ours, theirs] = await Promise.all([create(), create({ apiKey })]);

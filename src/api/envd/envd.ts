@@ -80,23 +80,28 @@ export function createEnvd(services: Services): Envd {
     const named = id === undefined ? undefined : sandboxes.find(id);
     if (id !== undefined && !named) throw notFound();
     if (path === "/health") {
-      if (named?.state !== "running") throw notFound();
+      // The SDKs ask this why a stream broke, and a pause breaks it before it is on record.
+      if (!named || (await sandboxes.pauses.settled(named)).state !== "running") throw notFound();
       return void response.writeHead(204).end();
     }
 
     const asleepOrAwake = authenticate(named, request, path, query);
     const handler = routes.get(`${request.method} ${path}`);
     if (!handler) throw new GloveboxError("not_found", `A sandbox has no route ${request.method} ${path}.`);
-    const sandbox = await sandboxes.pauses.awake(asleepOrAwake);
-    // A signature covers the query's user and no other.
-    const user = (path === "/files" ? query.get("username") : basicUser(request)) || sandbox.defaults.user;
     // A stalled transfer would hold one of the sandbox's slots for ever.
     if (path === "/files") request.socket.setTimeout(MAX_TRANSFER_STALL_MS);
-    const guest = sandboxes.guest(sandbox);
-    const call = { request, response, query, services, sandbox, guest, user, signal };
+    const handle = async (sandbox: Sandbox): Promise<void> => {
+      // A signature covers the query's user and no other.
+      const user = (path === "/files" ? query.get("username") : basicUser(request)) || sandbox.defaults.user;
+      const guest = sandboxes.guest(sandbox);
+      await handler({ request, response, query, services, sandbox, guest, user, signal });
+    };
+    // A command that has told its pid can be connected to again. Half a file is of no use.
+    const isAnswered = (): boolean => response.headersSent && path !== "/files";
+    const wakeAndHandle = (): Promise<void> => sandboxes.pauses.serve(asleepOrAwake, isAnswered, handle);
     // These only observe, and would otherwise keep a sandbox from ever being idle.
-    if (path === "/metrics" || path.includes("Watch")) return handler(call);
-    await sandboxes.deadlines.during(sandbox.id, () => handler(call));
+    if (path === "/metrics" || path.includes("Watch")) return wakeAndHandle();
+    await sandboxes.deadlines.during(asleepOrAwake.id, wakeAndHandle);
   }
 
   async function refuse(

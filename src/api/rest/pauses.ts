@@ -51,21 +51,18 @@ export function addPauseRoutes(app: App, services: Services): void {
       },
     });
     app.openapi(connect, async (context) => {
-      const sandbox = await sandboxes.get(context.get("teamId"), context.req.valid("param").sandboxID);
+      const sandbox = await sandboxes.pauses.settled(
+        await sandboxes.get(context.get("teamId"), context.req.valid("param").sandboxID),
+      );
       const { timeout, memory } = context.req.valid("json");
       const wasRunning = sandbox.state === "running";
-      if (memory === true && sandbox.state === "stored")
-        throw new GloveboxError(
-          "invalid_argument",
-          "The sandbox kept only its files. Leave memory out to boot it afresh.",
-        );
       // Older SDKs try this route first, and take a 409 for "it runs".
       if (wasRunning && path.endsWith("/resume"))
         throw new GloveboxError("already_exists", "The sandbox is already running.");
-      sandboxes.deadlines.touch(sandbox.id);
-      await sandboxes.pauses.connect(sandbox, (timeout ?? DEFAULT_TIMEOUT_S) * 1000, {
-        reboots: memory === false,
-      });
+      const timeoutMs = (timeout ?? DEFAULT_TIMEOUT_S) * 1000;
+      await sandboxes.deadlines.during(sandbox.id, () =>
+        sandboxes.pauses.connect(sandbox, timeoutMs, { memory: memory ?? undefined }),
+      );
       return wasRunning
         ? context.json(connected(sandbox, services), 200)
         : context.json(connected(sandbox, services), 201);

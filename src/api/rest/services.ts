@@ -2,6 +2,7 @@
 import { createRoute, z } from "@hono/zod-openapi";
 import { hasCode } from "../../errors.ts";
 import type { Files } from "../../guest/files.ts";
+import type { Sandbox } from "../../sandboxes/sandbox.ts";
 import { findService, logPathOf } from "../../sandboxes/supervision.ts";
 import { clientGone } from "../http.ts";
 import type { Services } from "../services.ts";
@@ -74,7 +75,9 @@ export function addServiceRoutes(app: App, { sandboxes }: Services): void {
   const { supervision } = sandboxes;
 
   app.openapi(list, async (context) => {
-    const sandbox = await sandboxes.get(context.get("teamId"), context.req.valid("param").sandboxID);
+    const sandbox = await sandboxes.pauses.settled(
+      await sandboxes.get(context.get("teamId"), context.req.valid("param").sandboxID),
+    );
     const pids = await supervision.pidsOf(sandbox);
     const { user: defaultUser, workdir } = sandbox.defaults;
     return context.json(
@@ -107,15 +110,19 @@ export function addServiceRoutes(app: App, { sandboxes }: Services): void {
     const { sandboxID, name } = context.req.valid("param");
     const sandbox = await sandboxes.get(context.get("teamId"), sandboxID);
     const path = logPathOf(findService(sandbox, name).name);
-    const { files } = sandboxes.guest(await sandboxes.pauses.awake(sandbox));
     const [{ bytes }, signal] = [context.req.valid("query"), clientGone(context.env.outgoing)];
-    const newer = await tailOf(files, path, bytes, signal);
-    const older = await tailOf(files, `${path}.1`, bytes - newer.length, signal);
-    return context.json({ text: Buffer.concat([older, newer]).toString() }, 200);
+    const read = async (running: Sandbox): Promise<string> => {
+      const { files } = sandboxes.guest(running);
+      const newer = await tailOf(files, path, bytes, signal);
+      const older = await tailOf(files, `${path}.1`, bytes - newer.length, signal);
+      return Buffer.concat([older, newer]).toString();
+    };
+    return context.json({ text: await sandboxes.pauses.serve(sandbox, () => false, read) }, 200);
   });
 }
 
 async function tailOf(files: Files, path: string, size: number, signal: AbortSignal): Promise<Buffer> {
+  if (size === 0) return Buffer.alloc(0);
   const caller = { user: "root", signal };
   const parts: Buffer[] = [];
   try {

@@ -34,7 +34,12 @@ export function checkLocation(typed: Typed): BucketLocation {
   if (Buffer.byteLength(folder) > MAX_PREFIX_BYTES || /[\p{Cc}\p{Cs}\\]|^\/|\/$|\/\//u.test(folder))
     throw invalid(`A prefix is a path such as team/data, of up to ${MAX_PREFIX_BYTES} bytes.`);
   if (hasDotSegment(folder)) throw invalid('No part of a prefix may be "." or "..".');
-  return { name, prefix: folder && `${folder}/`, region, endpoint: endpoint && checkEndpoint(endpoint) };
+  return {
+    name,
+    prefix: folder && `${folder}/`,
+    region,
+    endpoint: endpoint === undefined ? undefined : checkEndpoint(endpoint),
+  };
 }
 
 /** Other characters could not go in a header, and the error about that would quote them. */

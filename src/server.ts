@@ -34,6 +34,7 @@ import { Policies } from "./teams/policies.ts";
 import { Secrets } from "./teams/secrets.ts";
 import { Teams } from "./teams/teams.ts";
 import { Vault } from "./teams/vault.ts";
+import { Buckets } from "./volumes/buckets.ts";
 import { Keepers } from "./volumes/keepers.ts";
 import { Volumes } from "./volumes/volumes.ts";
 
@@ -101,7 +102,15 @@ export async function startServer(home: Home, options: ServerOptions): Promise<R
     await snapshots.load();
     const disks = new VolumeDisks(realpathSync(home.volumes), BUILT);
     undo.push(() => disks.close());
-    const volumes = new Volumes({ store, ledger, disks });
+    const charters = new Charters(policies, secrets);
+    const buckets = new Buckets({
+      folder: realpathSync(home.volumes),
+      egress: gate.parts,
+      ruleSetsOf: (teamId) => charters.charterOf(teamId, {}).ruleSets,
+      log,
+    });
+    undo.push(() => buckets.close());
+    const volumes = new Volumes({ store, ledger, vault, disks, buckets });
     await volumes.load();
 
     const memoryMiB = memoryForSandboxesMiB();
@@ -116,7 +125,7 @@ export async function startServer(home: Home, options: ServerOptions): Promise<R
       log,
     });
     undo.push(() => host.close());
-    const [records, charters] = [new Records(store, ledger, vault), new Charters(policies, secrets)];
+    const records = new Records(store, ledger, vault);
     const shared = { host, templates, layers, snapshots, volumes, ledger, log };
     const sandboxes = new Sandboxes({
       ...shared,

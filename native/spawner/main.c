@@ -104,6 +104,9 @@ static void reap_children(void) {
 }
 
 int main(void) {
+  // libfuse sets this for fusermount, which in a daemon's jail is this program.
+  if (getenv("_FUSE_COMMFD")) return stand_in_for_fusermount(getenv("_FUSE_COMMFD"));
+
   // Sandboxes become our children when their runtime exits. The host's PID 1 may not be one that reaps.
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   umask(0);

@@ -69,6 +69,10 @@ void step_bind_file(char **args) {
   bind(args[0], args[1], (struct attributes){.set = READ_ONLY | NO_SETUID | NO_DEVICES});
 }
 
+void step_bind_folder(char **args) {
+  bind(args[0], args[1], (struct attributes){.set = NO_SETUID | NO_DEVICES | (args[2] ? READ_ONLY : 0)});
+}
+
 void step_cover_inside(char **args) {
   char text[16] = {0}, path[64];
   must(read(must(open(args[2], O_RDONLY | O_CLOEXEC), "open the pid file"), text, sizeof text - 1), "read the pid");

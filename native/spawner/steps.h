@@ -40,11 +40,19 @@ void step_private_mounts(char **args);
 void step_mount_tmpfs(char **args);
 void step_mount_overlay(char **args);
 void step_bind_file(char **args);
+void step_bind_folder(char **args);
 void step_cover_inside(char **args);
 void step_bind_idmapped(char **args);
 void step_make_read_only(char **args);
 void step_confine(char **args);
 void step_move_inside(char **args);
+
+void step_mount_fuse(char **args);
+void step_serve_fuse(char **args);
+void step_await_fuse(char **args);
+
+// Hands a daemon the device that `serve-fuse` left it, over the socket whose number is `link`. Gives an exit status.
+int stand_in_for_fusermount(const char *link);
 
 void step_namespaces(char **args);
 void step_capture(char **args);

@@ -28,6 +28,8 @@ const GROUPS = {
     crun: hasProgram("crun", "runc"),
     e2fsprogs: hasProgram("mke2fs"),
     mmdebstrap: hasProgram("mmdebstrap"),
+    // It runs in a jail that has only the system's libraries, so no other copy counts.
+    s3fs: () => existsSync("/usr/bin/s3fs"),
   },
   test: {
     attr: hasProgram("setfattr"),

@@ -89,18 +89,18 @@ export class S3Client {
       service: "s3",
       cache: this.#signingKeys,
     }).sign();
+    const options = { method, signal, agent: this.#agent, timeout: SILENCE_MS };
+    const sent = request(url, { ...options, headers: Object.fromEntries(signed.headers) });
+    sent.on("timeout", () => sent.destroy(new Error(`it was silent for ${SILENCE_MS / 1000} s`)));
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
-      const options = { method, signal, agent: this.#agent, timeout: SILENCE_MS };
-      const sent = request(url, { ...options, headers: Object.fromEntries(signed.headers) }, resolve);
-      sent.on("error", reject).on("timeout", () => {
-        sent.destroy(new Error(`it was silent for ${SILENCE_MS / 1000} s`));
-      });
+      sent.on("response", resolve).on("error", reject);
       if (body instanceof Readable) body.pipe(sent);
       else sent.end(body);
     });
     const status = response.statusCode!;
     if (status >= 200 && status < 300) return response;
     const text = await bodyOf(response, MAX_ERROR_BYTES).then(String, () => "");
+    if (!sent.writableEnded) sent.destroy();
     throw new S3Refusal(status, /<Code>(\w{1,64})<\/Code>/.exec(text)?.[1]);
   }
 

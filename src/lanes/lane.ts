@@ -39,12 +39,15 @@ export type LaneDescriptor = Availability & {
   limits: LaneLimits;
 };
 
+/** What a bucket volume's socket calls its one bucket. Any keys will do there. */
+export const MOUNTED_BUCKET = "volume";
+
 /** A volume, as one sandbox sees it. */
 export interface Mount {
   /** Absolute and normal. */
   path: string;
   isReadOnly: boolean;
-  /** An ext4 image whose folder `data` is the volume, or a socket on which the server speaks S3 for it. */
+  /** An ext4 image whose folder `data` is the volume, or a socket, alone in its folder, that speaks S3 for it. */
   source: { kind: "disk"; image: string } | { kind: "bucket"; socket: string };
 }
 

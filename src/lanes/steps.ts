@@ -24,6 +24,17 @@ export type Step =
   | [step: "mount-overlay", target: string, options: string, mounterId: number]
   /** Read-only. Creates the target. */
   | [step: "bind-file", source: string, target: string]
+  /** Without the mounts beneath it. */
+  | [step: "bind-folder", source: string, target: string, access?: "read-only"]
+  /** A FUSE file system with the namespace's ids. `serve-fuse` must come next. */
+  | [step: "mount-fuse", target: string, userNamespace: string, access?: "read-only"]
+  /**
+   * Starts its daemon as `uid`, with `jail`/root for a root, in the cgroups whose files `joinFiles` lists, one a line.
+   * Port 80 of its loopback leads to `socket`. That and the program are paths in the jail.
+   */
+  | [step: "serve-fuse", jail: string, uid: number, joinFiles: string, socket: string, ...command: string[]]
+  /** Fails unless the daemon answers. */
+  | [step: "await-fuse", target: string, userNamespace: string]
   /** Shows the source's owners shifted as the user namespace shifts them. */
   | [step: "bind-idmapped", source: string, target: string, userNamespace: string, access?: "read-only"]
   /** With every mount beneath it. */

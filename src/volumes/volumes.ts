@@ -7,11 +7,16 @@ import type { VolumeDisks } from "../host/volume-disks.ts";
 import { newId } from "../ids.ts";
 import type { Mount } from "../lanes/lane.ts";
 import type { Ledger } from "../ledger/ledger.ts";
+import type { Bucket } from "../s3-bucket.ts";
 import type { Store } from "../store/store.ts";
+import type { Vault } from "../teams/vault.ts";
 import { Turns } from "../turns.ts";
+import type { Buckets } from "./buckets.ts";
 import { checkMountPoints } from "./mount-points.ts";
 
 export const VOLUME_SIZES_MIB = { default: 10_240, min: 16, max: 1024 * 1024 };
+/** The server listens on two sockets for each. */
+const MAX_BUCKETS_PER_TEAM = 256;
 
 export interface Volume {
   id: string;
@@ -19,8 +24,17 @@ export interface Volume {
   name: string;
   /** Opens its content. */
   token: string;
+  /** A bucket has none. */
   sizeMiB?: number | undefined;
+  isBucket: boolean;
   createdAt: number;
+}
+
+export interface NewVolume {
+  name: string;
+  sizeMiB?: number | undefined;
+  /** In place of a disk. */
+  bucket?: Bucket | undefined;
 }
 
 export interface WantedMount {
@@ -34,10 +48,17 @@ export interface VolumeMount extends WantedMount {
   volumeId: string;
 }
 
+interface Sealed {
+  version: 1;
+  bucket: Bucket;
+}
+
 interface Parts {
   store: Store;
   ledger: Ledger;
+  vault: Vault;
   disks: VolumeDisks;
+  buckets: Buckets;
 }
 
 export class Volumes extends EventEmitter<{ deleted: [id: string] }> {
@@ -52,14 +73,17 @@ export class Volumes extends EventEmitter<{ deleted: [id: string] }> {
     this.#parts = parts;
   }
 
-  /** Also removes the disks that a half-done create or delete left. */
+  /** Also removes the disks and sockets that a half-done create or delete left. */
   async load(): Promise<void> {
-    const { store, disks } = this.#parts;
+    const { store, vault, disks, buckets } = this.#parts;
     for (const row of await store.read(store.sql.selectFrom("volumes").selectAll().orderBy("created_at"))) {
-      const { id, name, token } = row;
+      const { id, team_id: teamId, name, token, sealed_bucket: sealed } = row;
+      if (sealed)
+        await buckets.serve({ id, teamId }, (JSON.parse(vault.unseal(teamId, id, sealed)) as Sealed).bucket);
       this.#volumes.set(id, {
         id,
-        teamId: row.team_id,
+        teamId,
+        isBucket: sealed !== null,
         name,
         token,
         sizeMiB: row.size_mib ?? undefined,
@@ -67,6 +91,7 @@ export class Volumes extends EventEmitter<{ deleted: [id: string] }> {
       });
     }
     for (const id of await disks.list()) if (!this.#volumes.has(id)) await disks.remove(id);
+    for (const id of await buckets.list()) if (!this.#volumes.has(id)) await buckets.remove(id);
   }
 
   /** Whatever its team. */
@@ -89,11 +114,10 @@ export class Volumes extends EventEmitter<{ deleted: [id: string] }> {
     );
   }
 
-  create(
-    teamId: string,
-    { name, sizeMiB = VOLUME_SIZES_MIB.default }: { name: string; sizeMiB?: number | undefined },
-  ): Promise<Volume> {
+  create(teamId: string, { name, bucket, ...wanted }: NewVolume): Promise<Volume> {
     const { store, ledger, disks } = this.#parts;
+    if (bucket && wanted.sizeMiB !== undefined)
+      throw new GloveboxError("invalid_argument", "A bucket's size cannot be limited. Leave sizeMB out.");
     return this.#turns.take(`${teamId}/${name}`, async () => {
       if (this.#findNamed(teamId, name))
         throw new GloveboxError(
@@ -101,33 +125,34 @@ export class Volumes extends EventEmitter<{ deleted: [id: string] }> {
           `There is already a volume named "${name}". Choose another name.`,
         );
       const [id, token, createdAt] = [newId("v"), randomBytes(24).toString("hex"), Date.now()];
-      const row = {
-        id,
-        team_id: teamId,
-        name,
-        token,
-        size_mib: sizeMiB,
-        sealed_bucket: null,
-        created_at: createdAt,
-      };
+      const sizeMiB = bucket ? undefined : (wanted.sizeMiB ?? VOLUME_SIZES_MIB.default);
+      const volume = { id, teamId, name, token, sizeMiB, isBucket: bucket !== undefined, createdAt };
       try {
-        await disks.create(id, sizeMiB);
+        if (sizeMiB !== undefined) await disks.create(id, sizeMiB);
+        const row = {
+          id,
+          team_id: teamId,
+          name,
+          token,
+          size_mib: sizeMiB ?? null,
+          sealed_bucket: bucket ? await this.#openBucket(volume, bucket) : null,
+          created_at: createdAt,
+        };
         await ledger.commit(
           { teamId, type: "volume.created", data: { volumeId: id, name, sizeMiB } },
           store.insert("volumes", row),
         );
       } catch (error) {
-        await disks.remove(id);
+        await this.#removeFromHost(volume);
         throw error;
       }
-      const volume = { id, teamId, name, token, sizeMiB, createdAt };
       this.#volumes.set(id, volume);
       return volume;
     });
   }
 
   async delete(volume: Volume): Promise<void> {
-    const { store, ledger, disks } = this.#parts;
+    const { store, ledger } = this.#parts;
     const { id, teamId, name } = volume;
     await this.#turns.take(`${teamId}/${name}`, async () => {
       this.get(teamId, id);
@@ -149,12 +174,12 @@ export class Volumes extends EventEmitter<{ deleted: [id: string] }> {
         });
     });
     this.emit("deleted", id);
-    await disks.remove(id);
+    await this.#removeFromHost(volume);
   }
 
   /** What it takes of the host's disk. */
-  usedBytes({ id }: Volume): Promise<number> {
-    return this.#parts.disks.usedBytes(id);
+  async usedBytes({ id, isBucket }: Volume): Promise<number> {
+    return isBucket ? 0 : this.#parts.disks.usedBytes(id);
   }
 
   /** Refuses unknown volumes, and paths that cannot be mounted on. */
@@ -172,11 +197,33 @@ export class Volumes extends EventEmitter<{ deleted: [id: string] }> {
   }
 
   mountsOf(mounts: Omit<VolumeMount, "name">[]): Mount[] {
+    const { disks, buckets } = this.#parts;
     return mounts.map(({ volumeId, path, isReadOnly }) => ({
       path,
       isReadOnly,
-      source: { kind: "disk", image: this.#parts.disks.imageOf(volumeId) },
+      source: this.find(volumeId)?.isBucket
+        ? { kind: "bucket", socket: buckets.socketOf(volumeId, isReadOnly) }
+        : { kind: "disk", image: disks.imageOf(volumeId) },
     }));
+  }
+
+  /** Resolves to what the database keeps of it. */
+  async #openBucket(volume: Volume, bucket: Bucket): Promise<string> {
+    const { vault, buckets } = this.#parts;
+    const { id, teamId } = volume;
+    await buckets.check(volume, bucket);
+    await vault.prepare(teamId);
+    if (buckets.countOf(teamId) >= MAX_BUCKETS_PER_TEAM)
+      throw new GloveboxError(
+        "limit_reached",
+        `A team may have ${MAX_BUCKETS_PER_TEAM} bucket volumes. Delete one.`,
+      );
+    await buckets.serve(volume, bucket);
+    return vault.seal(teamId, id, JSON.stringify({ version: 1, bucket } satisfies Sealed));
+  }
+
+  #removeFromHost({ id, isBucket }: Volume): Promise<void> {
+    return (isBucket ? this.#parts.buckets : this.#parts.disks).remove(id);
   }
 
   #findNamed(teamId: string, name: string): Volume | undefined {

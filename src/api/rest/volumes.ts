@@ -1,8 +1,21 @@
 /** Creating, listing and deleting volumes. */
 import { createRoute, z } from "@hono/zod-openapi";
+import { checkKeys, checkLocation } from "../../s3-bucket.ts";
 import { type Volume, VOLUME_SIZES_MIB } from "../../volumes/volumes.ts";
 import type { Services } from "../services.ts";
 import { API_KEY, type App, body, FAILURE, json } from "./route.ts";
+
+const NewBucket = z
+  .strictObject({
+    endpoint: z.string().optional().describe("A URL. The default is AWS."),
+    region: z.string().optional().describe("The default is us-east-1."),
+    name: z.string(),
+    prefix: z.string().optional().describe("The folder of the bucket that the volume is."),
+    accessKeyId: z.string(),
+    secretAccessKey: z.string(),
+    sessionToken: z.string().optional(),
+  })
+  .describe("An S3 bucket in place of a disk. None of this is shown again.");
 
 const NewVolume = z.strictObject({
   name: z.string().regex(/^(?!v[0-9a-f]{24}$)[\w-]{1,128}$/, {
@@ -13,11 +26,18 @@ const NewVolume = z.strictObject({
     .min(VOLUME_SIZES_MIB.min)
     .max(VOLUME_SIZES_MIB.max)
     .optional()
-    .describe(`The default is ${VOLUME_SIZES_MIB.default}.`),
+    .describe(`The default is ${VOLUME_SIZES_MIB.default}. A bucket has no size.`),
+  bucket: NewBucket.optional(),
 });
 
 const ListedVolume = z
-  .object({ volumeID: z.string(), name: z.string(), sizeMB: z.int().optional(), createdAt: z.iso.datetime() })
+  .object({
+    volumeID: z.string(),
+    name: z.string(),
+    sizeMB: z.int().optional(),
+    bucket: z.literal(true).optional(),
+    createdAt: z.iso.datetime(),
+  })
   .openapi("ListedVolume");
 
 const VolumeDetail = ListedVolume.extend({
@@ -62,8 +82,14 @@ const remove = createRoute({
   responses: { 204: { description: "It is gone." }, ...FAILURE },
 });
 
-function listed({ id, name, sizeMiB, createdAt }: Volume): z.infer<typeof ListedVolume> {
-  return { volumeID: id, name, sizeMB: sizeMiB, createdAt: new Date(createdAt).toISOString() };
+function listed({ id, name, sizeMiB, isBucket, createdAt }: Volume): z.infer<typeof ListedVolume> {
+  return {
+    volumeID: id,
+    name,
+    sizeMB: sizeMiB,
+    bucket: isBucket || undefined,
+    createdAt: new Date(createdAt).toISOString(),
+  };
 }
 
 export function addVolumeRoutes(app: App, { volumes, domain }: Services): void {
@@ -74,8 +100,13 @@ export function addVolumeRoutes(app: App, { volumes, domain }: Services): void {
   });
 
   app.openapi(create, async (context) => {
-    const { name, sizeMB } = context.req.valid("json");
-    return context.json(detail(await volumes.create(context.get("teamId"), { name, sizeMiB: sizeMB })), 201);
+    const { name, sizeMB, bucket } = context.req.valid("json");
+    const volume = await volumes.create(context.get("teamId"), {
+      name,
+      sizeMiB: sizeMB,
+      bucket: bucket && { ...checkLocation(bucket), ...checkKeys(bucket) },
+    });
+    return context.json(detail(volume), 201);
   });
 
   app.openapi(list, (context) => {

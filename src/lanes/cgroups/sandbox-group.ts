@@ -2,6 +2,7 @@
  * One sandbox's cgroups: `agent` and `work` under a capped parent.
  * `work` has the limits that were asked for. The parent has a little more, which only the agent can use,
  * so no workload can starve the agent or get it killed.
+ * With buckets mounted, a third child holds their daemons. It is never frozen, since what waits on it could not be.
  */
 import { readFileSync } from "node:fs";
 import { readFile, writeFile } from "node:fs/promises";
@@ -18,12 +19,16 @@ import type { CgroupTree } from "./tree.ts";
 
 const AGENT_MEMORY_MIB = 128;
 const AGENT_PROCESSES = 256;
+/** For each mounted bucket. */
+const [BUCKET_MEMORY_MIB, BUCKET_PROCESSES] = [128, 256];
 const MAX_FREEZE_MS = 10_000;
 
 export interface GroupLimits {
   cores: number[];
   memoryMiB: number;
   processes: number;
+  /** How many are mounted. */
+  buckets?: number;
 }
 
 type Write = [path: string, value: string | number];
@@ -45,23 +50,30 @@ export class SandboxGroup {
     return foldersFrom((controller) => this.#workFolder(controller));
   }
 
-  creationSteps({ cores, memoryMiB, processes }: GroupLimits): Step[] {
+  creationSteps({ cores, memoryMiB, processes, buckets = 0 }: GroupLimits): Step[] {
     this.#tree.checkPresent();
     const parent = this.#parent;
     const preparation: Write =
       this.#tree.dialect.version === 2
         ? [join(parent.memory, "cgroup.subtree_control"), ENABLE_CONTROLLERS]
         : [join(parent.cpuset, "cpuset.mems"), this.#tree.memoryNodes];
+    const [bucketsMiB, bucketProcesses] = [buckets * BUCKET_MEMORY_MIB, buckets * BUCKET_PROCESSES];
+    const leaves = this.#leaves();
     const limits: Write[] = [
       ...this.#cpuWrites(cores),
-      ...this.#memoryWrites(memoryMiB),
+      ...this.#memoryWrites(memoryMiB, bucketsMiB),
       [join(parent.pids, "work", "pids.max"), processes],
-      [join(parent.pids, "pids.max"), processes + AGENT_PROCESSES],
+      [join(parent.pids, "pids.max"), processes + AGENT_PROCESSES + bucketProcesses],
     ];
+    if (buckets > 0) {
+      leaves.push(...this.#bucketLeaves());
+      limits.push(...this.#limitWrites(join(parent.memory, "buckets"), bucketsMiB));
+      limits.push([join(parent.pids, "buckets", "pids.max"), bucketProcesses]);
+    }
     return [
       ...distinct(parent).map((folder): Step => ["mkdir", folder, 0o755]),
       ["write", ...preparation],
-      ...this.#leaves().map((folder): Step => ["mkdir", folder, 0o755]),
+      ...leaves.map((folder): Step => ["mkdir", folder, 0o755]),
       ...limits.map((write): Step => ["write", ...write]),
     ];
   }
@@ -74,6 +86,14 @@ export class SandboxGroup {
       joinAgent: this.#split.map((folder) => join(folder, "agent", joinFile)),
       joinWork: this.#split.map((folder) => join(folder, "work", joinFile)),
     };
+  }
+
+  /** Under v1 the daemons join no freezer. */
+  bucketJoinFiles(): string[] {
+    const shared = [this.#parent.cpuacct, this.#parent.cpuset].filter(
+      (folder) => !this.#split.includes(folder),
+    );
+    return [...this.#bucketLeaves(), ...shared].map((folder) => join(folder, this.#tree.dialect.joinFile));
   }
 
   joinWorkSteps(): Step[] {
@@ -89,10 +109,13 @@ export class SandboxGroup {
   }
 
   async setMemory(memoryMiB: number): Promise<void> {
-    const limitPath = join(this.#workFolder("memory"), this.#tree.dialect.memoryLimitFile);
-    const currentMiB = Number(await readFile(limitPath, "utf8")) / MIB;
+    const { memoryLimitFile } = this.#tree.dialect;
+    const currentMiB =
+      Number(await readFile(join(this.#workFolder("memory"), memoryLimitFile), "utf8")) / MIB;
+    const bucketsMiB =
+      Number(await readIfPresent(join(this.#parent.memory, "buckets", memoryLimitFile))) / MIB;
     if (memoryMiB >= currentMiB) {
-      return writeAll(this.#memoryWrites(memoryMiB).toReversed());
+      return writeAll(this.#memoryWrites(memoryMiB, bucketsMiB).toReversed());
     }
     // v1 refuses a limit below what is in use. v2 would kill to reach it.
     const { usedBytes } = await this.memoryUse();
@@ -101,8 +124,8 @@ export class SandboxGroup {
       `The sandbox is using ${Math.ceil(usedBytes / MIB)} MiB, too much to shrink to ${memoryMiB} MiB. Free some memory first.`,
     );
     if (usedBytes >= memoryMiB * MIB) throw refusal;
-    await writeAll(this.#memoryWrites(memoryMiB)).catch(async (error: unknown) => {
-      await writeAll(this.#memoryWrites(currentMiB).toReversed());
+    await writeAll(this.#memoryWrites(memoryMiB, bucketsMiB)).catch(async (error: unknown) => {
+      await writeAll(this.#memoryWrites(currentMiB, bucketsMiB).toReversed());
       throw hasCode(error, "EBUSY") ? refusal : error;
     });
   }
@@ -126,8 +149,11 @@ export class SandboxGroup {
     const giveUpAt = performance.now() + MAX_FREEZE_MS;
     for (let waitMs = 0; performance.now() < giveUpAt; waitMs = Math.min(50, 2 * waitMs || 1)) {
       if (waitMs > 0) await sleep(waitMs);
-      await writeFile(join(this.#parent.freezer, freeze[0]), String(freeze[1]));
-      if (frozen.test(await readFile(join(this.#parent.freezer, stateFile), "utf8"))) return;
+      await writeAll(this.#freezers().map((folder) => [join(folder, freeze[0]), freeze[1]]));
+      const states = await Promise.all(
+        this.#freezers().map((folder) => readFile(join(folder, stateFile), "utf8")),
+      );
+      if (states.every((state) => frozen.test(state))) return;
     }
     await this.thaw();
     throw new GloveboxError(
@@ -138,7 +164,8 @@ export class SandboxGroup {
 
   async thaw(): Promise<void> {
     const [file, value] = this.#tree.dialect.freezing.thaw;
-    await writeFile(join(this.#parent.freezer, file), String(value), { flag: "r+" }).catch(ignoreIfGone);
+    for (const folder of this.#freezers())
+      await writeFile(join(folder, file), String(value), { flag: "r+" }).catch(ignoreIfGone);
   }
 
   async hasAgent(): Promise<boolean> {
@@ -151,15 +178,20 @@ export class SandboxGroup {
     }
     // When the agent dies the kernel kills the rest of its namespace, however fast that forks.
     await killMembers(join(this.#parent.pids, "agent"));
-    if (!(await readIfPresent(join(this.#parent.freezer, "freezer.state"))).startsWith("F")) return;
+    // A process that waits on a bucket cannot die before the bucket's daemon does.
+    await killMembers(join(this.#parent.pids, "buckets"));
+    if (!(await readIfPresent(join(this.#freezers()[0]!, "freezer.state"))).startsWith("F")) return;
     // Frozen processes die only when thawed, and none may run for a moment before the agent's death reaches it.
-    await killMembers(this.#parent.freezer);
+    for (const folder of this.#freezers()) await killMembers(folder);
     await this.thaw();
   }
 
-  /** The agent's cgroup comes first, since its death takes the rest of the sandbox along. */
+  /** The agent's cgroup comes before `work`, since its death takes the rest of the sandbox along. */
   removalSteps(): Step[] {
-    return [...this.#leaves(), ...distinct(this.#parent)].map((folder) => ["remove-cgroup", folder]);
+    return [...this.#bucketLeaves(), ...this.#leaves(), ...distinct(this.#parent)].map((folder) => [
+      "remove-cgroup",
+      folder,
+    ]);
   }
 
   #workFolder(controller: Controller): string {
@@ -171,6 +203,16 @@ export class SandboxGroup {
     return this.#split.flatMap((folder) => [join(folder, "agent"), join(folder, "work")]);
   }
 
+  #bucketLeaves(): string[] {
+    return this.#split.map((folder) => join(folder, "buckets"));
+  }
+
+  /** Where the freezer shares a hierarchy with the limits, as under v2, freezing the parent would take the daemons too. */
+  #freezers(): string[] {
+    const { freezer } = this.#parent;
+    return this.#split.includes(freezer) ? [join(freezer, "work"), join(freezer, "agent")] : [freezer];
+  }
+
   #cpuWrites(cores: number[]): Write[] {
     const [weightFile, weight] = this.#tree.dialect.cpuWeight(cores.length);
     return [
@@ -179,13 +221,15 @@ export class SandboxGroup {
     ];
   }
 
-  #memoryWrites(memoryMiB: number): Write[] {
-    const limit = (folder: string, mib: number): Write[] =>
-      this.#tree.dialect.memoryLimit(mib * MIB).map(([file, value]) => [join(folder, file), value]);
+  #memoryWrites(memoryMiB: number, bucketsMiB: number): Write[] {
     return [
-      ...limit(this.#workFolder("memory"), memoryMiB),
-      ...limit(this.#parent.memory, memoryMiB + AGENT_MEMORY_MIB),
+      ...this.#limitWrites(this.#workFolder("memory"), memoryMiB),
+      ...this.#limitWrites(this.#parent.memory, memoryMiB + AGENT_MEMORY_MIB + bucketsMiB),
     ];
+  }
+
+  #limitWrites(folder: string, mib: number): Write[] {
+    return this.#tree.dialect.memoryLimit(mib * MIB).map(([file, value]) => [join(folder, file), value]);
   }
 }
 

@@ -24,11 +24,12 @@ import type {
 import { LayerTool } from "../layer-tool.ts";
 import type { Spawner } from "../spawner.ts";
 import type { Step } from "../steps.ts";
+import { findBucketHost } from "./buckets.ts";
 import { diskName, type Disks, isDiskName } from "./disk.ts";
 import { planContainer, SOCKET_NAME } from "./plan.ts";
 import type { Runtime } from "./runtime.ts";
 import { DISK, stageSteps, UPPER } from "./stage.ts";
-import { explainMountFailure, volumeFlushSteps, volumeSteps } from "./volumes.ts";
+import { countBuckets, explainMountFailure, volumeFlushSteps, volumeSteps } from "./volumes.ts";
 
 /** Every sandbox's socket reads into this, in place of a new buffer each time. */
 const READ_BUFFER = Buffer.allocUnsafeSlow(256 * 1024);
@@ -175,6 +176,8 @@ export class ContainerMachine implements Machine {
     const { spawner, cores, idRanges, disks, limits, runtime, runtimeStateFolder, programsFolder } =
       this.#shared;
     const { id, folder, group } = this;
+    const buckets = countBuckets(mounts);
+    const bucketHost = buckets > 0 ? await findBucketHost(programsFolder) : undefined;
     const chosenCores = cores.choose(id, resources.cpuCount);
     cores.assign(id, chosenCores);
     const firstId = await idRanges.claim(folder);
@@ -192,11 +195,11 @@ export class ContainerMachine implements Machine {
       folder,
       firstId,
       group,
-      limits: { cores: chosenCores, memoryMiB: resources.memoryMiB, processes: limits.processes },
+      limits: { cores: chosenCores, memoryMiB: resources.memoryMiB, processes: limits.processes, buckets },
       sharedMemoryMiB: limits.sharedMemoryMiB,
       diskSteps,
       layerFolders: image.layerFolders,
-      volumeSteps: volumeSteps(mounts, firstId),
+      volumeSteps: volumeSteps(mounts, { firstId, group, bucketHost }),
       agentProgram: join(programsFolder, "agent"),
       runtime,
       runtimeStateFolder,

@@ -36,7 +36,7 @@ static void match(struct node *folder) {
     // Whiteouts share one inode, whose ctime changes with each new one.
     node->has_changed = !node->before || (now->kind != KIND_WHITEOUT && (before->facts.inode != now->inode ||
                                                                          before->facts.changed_ns != now->changed_ns));
-    if (node->has_changed && node->is_linked && !tsearch(node, &changed_inodes, by_inode)) fail("failed");
+    if (node->has_changed && node->is_linked) allocated(tsearch(node, &changed_inodes, by_inode));
     if (now->changed_ns > latest_change_ns) latest_change_ns = now->changed_ns;
     match(node);
   }

@@ -11,12 +11,17 @@
 
 #include "layers.h"
 
+// The server holds the list in memory.
+enum { MAX_OUTPUT_BYTES = 32 * 1024 * 1024 };
+
 static FILE *output;
-static long changes_left;
+static long changes_left, output_bytes;
 static char bytes[2][XATTR_SIZE_MAX];
 
 static void record(char change, mode_t mode) {
-  fprintf(output, "%c%c%s%c", change, S_ISDIR(mode) ? 'd' : S_ISLNK(mode) ? 'l' : 'f', place, '\0');
+  char type = S_ISDIR(mode) ? 'd' : S_ISLNK(mode) ? 'l' : 'f';
+  output_bytes += must(fprintf(output, "%c%c%s%c", change, type, place, '\0'));
+  if (output_bytes > MAX_OUTPUT_BYTES) fail("too_long");
   changes_left--;
 }
 
@@ -58,10 +63,11 @@ static bool is_same(struct found first, struct found second, const char *name) {
   if (S_ISLNK(a->st_mode)) {
     return holds_same(readlinkat(in_a, name, bytes[0], PATH_MAX), readlinkat(in_b, name, bytes[1], PATH_MAX));
   }
-  if (!S_ISREG(a->st_mode) && !S_ISDIR(a->st_mode)) return true;
+  if (S_ISCHR(a->st_mode) || S_ISBLK(a->st_mode)) return a->st_rdev == b->st_rdev;
   if (S_ISREG(a->st_mode) && a->st_size != b->st_size) return false;
   int file_a = open_file(in_a, name), file_b = open_file(in_b, name);
-  bool same = has_same_attributes(file_a, file_b) && (S_ISDIR(a->st_mode) || has_same_data(file_a, file_b, a->st_size));
+  bool same =
+      has_same_attributes(file_a, file_b) && (!S_ISREG(a->st_mode) || has_same_data(file_a, file_b, a->st_size));
   close(file_a);
   close(file_b);
   return same;

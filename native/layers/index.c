@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "layers.h"
@@ -11,14 +12,18 @@
 static const char MAGIC[] = "glovebox index 1";
 
 static void *allocate(size_t count, size_t size) {
-  void *memory = calloc(count + 1, size);
-  if (!memory) fail("failed");
-  return memory;
+  return allocated(calloc(count + 1, size));
 }
 
+// No layer keeps a socket, but what it has replaced must stay hidden.
 static enum kind kind_of(const struct stat *status) {
   if (S_ISDIR(status->st_mode)) return KIND_FOLDER;
-  return is_whiteout(status->st_mode, status->st_rdev) ? KIND_WHITEOUT : KIND_OTHER;
+  return is_whiteout(status->st_mode, status->st_rdev) || S_ISSOCK(status->st_mode) ? KIND_WHITEOUT : KIND_OTHER;
+}
+
+// Only in such a folder can an entry hide another, and in any other overlayfs would list a whiteout.
+static bool has_folder_beneath(int folder) {
+  return !*place || fgetxattr(folder, "trusted.overlay.origin", NULL, 0) >= 0;
 }
 
 void scan(int folder, struct node *node) {
@@ -32,7 +37,7 @@ void scan(int folder, struct node *node) {
     char *name = names.names[i];
     struct stat status;
     must(fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW));
-    if (S_ISSOCK(status.st_mode)) continue;
+    if (S_ISSOCK(status.st_mode) && !has_folder_beneath(folder)) continue;
     enter(name);
     struct node *child = &node->children[node->facts.child_count++];
     *child = (struct node){

@@ -12,6 +12,7 @@ enum {
   MAX_PATH_BYTES = 4000,
   MAX_DEPTH = 256,
   MAX_ENTRIES = 4 * 1000 * 1000,
+  MAX_MEMORY_BYTES = 1024 * 1024 * 1024,
 };
 
 // walk.c
@@ -24,6 +25,7 @@ void leave(void);
 // Prints `reason` as one word for the server to match, then the place and errno, and exits.
 _Noreturn void fail(const char *reason);
 long must(long result);
+void *allocated(void *memory);
 void *grow(void *memory, size_t count, size_t size);
 
 // Neither follows a link, nor waits for a pipe.

@@ -10,6 +10,7 @@
 #include <err.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #include "layers.h"
 
@@ -20,6 +21,8 @@ int main(int argc, char **argv) {
   } commands[] = {{"capture", capture}, {"merge", merge}, {"compare", compare}};
   // Sent when another process opens a file on which we hold a lease.
   signal(SIGIO, SIG_IGN);
+  // A sandbox chooses how many names there are and how long they are, and no cgroup limits us.
+  setrlimit(RLIMIT_DATA, &(struct rlimit){MAX_MEMORY_BYTES, MAX_MEMORY_BYTES});
   for (size_t i = 0; argc >= 6 && i < sizeof commands / sizeof *commands; i++) {
     if (strcmp(argv[1], commands[i].name) != 0) continue;
     commands[i].run(argv + 2, argc - 2);

@@ -35,13 +35,17 @@ long must(long result) {
   return result;
 }
 
+// Memory runs out only at the limit that `main` sets.
+void *allocated(void *memory) {
+  if (!memory) fail("too_many");
+  return memory;
+}
+
 // An array's capacity is the next power of two, so it need not be kept.
 void *grow(void *memory, size_t count, size_t size) {
   if (count & (count - 1)) return memory;
   if (count >= MAX_ENTRIES) fail("too_many");
-  memory = reallocarray(memory, count ? 2 * count : 1, size);
-  if (!memory) fail("failed");
-  return memory;
+  return allocated(reallocarray(memory, count ? 2 * count : 1, size));
 }
 
 int open_folder(int parent, const char *name) {
@@ -58,7 +62,7 @@ void add_names(struct names *to, int folder) {
   for (struct dirent *entry; (errno = 0, entry = readdir(listing));) {
     if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0) continue;
     to->names = grow(to->names, to->count, sizeof *to->names);
-    if (!(to->names[to->count++] = strdup(entry->d_name))) fail("failed");
+    to->names[to->count++] = allocated(strdup(entry->d_name));
   }
   if (errno) fail("failed");
   closedir(listing);

@@ -92,12 +92,10 @@ static int by_inode(const void *first, const void *second) {
 
 // The earlier path runs only through folders that we made.
 static bool link_to_earlier_name(int to, const char *name, const struct stat *status) {
-  struct first_name *this = malloc(sizeof *this + strlen(place));
-  if (!this) fail("failed");
+  struct first_name *this = allocated(malloc(sizeof *this + strlen(place)));
   *this = (struct first_name){status->st_dev, status->st_ino};
   strcpy(this->path, place + 1);
-  struct first_name **first = tsearch(this, &first_names, by_inode);
-  if (!first) fail("failed");
+  struct first_name **first = allocated(tsearch(this, &first_names, by_inode));
   if (*first == this) return false;
   free(this);
   must(linkat(root, (*first)->path, to, name, 0));
@@ -119,9 +117,12 @@ static void copy_special(int from, int to, const char *name, const struct stat *
 void copy_entry(int from, int to, const char *name, const struct stat *status) {
   count(0, 1);
   if (status->st_nlink > 1 && link_to_earlier_name(to, name, status)) return;
-  if (!S_ISREG(status->st_mode)) return copy_special(from, to, name, status);
-  int original = open_file(from, name), copy = must(openat(to, name, O_WRONLY | O_CREAT | O_EXCL, 0600));
-  copy_data(original, copy, status->st_size);
+  bool is_pipe = S_ISFIFO(status->st_mode);
+  if (!is_pipe && !S_ISREG(status->st_mode)) return copy_special(from, to, name, status);
+  if (is_pipe) must(mkfifoat(to, name, 0600));
+  int original = open_file(from, name);
+  int copy = is_pipe ? open_file(to, name) : must(openat(to, name, O_WRONLY | O_CREAT | O_EXCL, 0600));
+  if (!is_pipe) copy_data(original, copy, status->st_size);
   copy_metadata(original, copy, status);
   must(close(copy));
   close(original);

@@ -34,6 +34,12 @@ const PACKING = [
   "--sort=name",
   "--sparse",
 ];
+const UNPACKING = [
+  "--extract",
+  "--preserve-permissions",
+  "--delay-directory-restore",
+  "--warning=no-timestamp",
+];
 
 export class WorkingCopies {
   readonly #folder: string;
@@ -117,13 +123,16 @@ export class WorkingCopies {
       if (freeDiskMiB(this.#folder) < MIN_FREE_DISK_MIB) throw noRoom(RESERVE_BYTES);
       await mkdir(tree, { recursive: true, mode: 0o755 });
       await pipeline(tar, createWriteStream(file), { signal: fullDisk.signal });
-      const extract = [...TAR_OPTIONS, "--extract", "--preserve-permissions", "--delay-directory-restore"];
       await spawner
         .run([
           ["private-mounts"],
           ["confine", tree],
-          ["exec", needed("tar"), ...extract, "--file", file, "-C", tree],
+          ["exec", needed("tar"), ...TAR_OPTIONS, ...UNPACKING, "--file", file, "-C", tree],
         ])
+        .then((warnings) => {
+          // It only warns of an attribute that it could not set, and a folder that is not opaque shows deleted files.
+          if (warnings.includes("Cannot set")) throw new Error(warnings);
+        })
         .catch((cause: unknown) => {
           throw new GloveboxError("corrupt", `A layer's archive does not unpack: ${messageOf(cause)}`, {
             cause,

@@ -94,8 +94,17 @@ export function noRoom(reserveBytes: number): GloveboxError {
 function explain(printed: string, reserveBytes: number): GloveboxError | undefined {
   const [, reason, place] = /^(\w+) (.*): [^:]*$/s.exec(printed) ?? [];
   if (reason === "no_room") return noRoom(reserveBytes);
-  if (reason === "too_many")
-    return new GloveboxError("too_large", "The sandbox has changed over 4 million files. Remove some.");
+  if (reason === "too_many") {
+    return new GloveboxError(
+      "too_large",
+      "The sandbox has changed over 4 million files, or their names take over 1 GiB. Remove some.",
+    );
+  }
+  if (reason === "too_long")
+    return new GloveboxError(
+      "too_large",
+      "The changed paths take over 32 MiB. Compare with a later snapshot.",
+    );
   if (reason !== "too_deep") return undefined;
   return new GloveboxError(
     "too_large",

@@ -37,6 +37,8 @@ interface Parts {
   copies: WorkingCopies;
   archive: Archive;
   templates: Templates;
+  /** Adds the files that the host puts between every sandbox's template and its changes. */
+  furnish?: (image: Image) => Promise<Image>;
   log: Logger;
 }
 
@@ -51,6 +53,8 @@ export class Layers {
   readonly #turns = new Turns<string>();
   readonly #removals = pLimit(2);
   readonly #background = new Set<Promise<unknown>>();
+  /** Listed before any sandbox is taken back, since one that resumes may begin to unpack a layer. */
+  #foundAtStart: string[] = [];
 
   constructor(parts: Parts) {
     this.#parts = parts;
@@ -60,7 +64,8 @@ export class Layers {
   }
 
   async load(): Promise<void> {
-    const { store } = this.#parts;
+    const { store, copies } = this.#parts;
+    this.#foundAtStart = await copies.list();
     for (const { team_id, archived_in, ...row } of await store.read(
       store.sql.selectFrom("layers").selectAll(),
     ))
@@ -69,7 +74,7 @@ export class Layers {
 
   /** Call once everything that was loaded has taken its holds. Clears up what the last server left half done. */
   async collectLeftovers(): Promise<void> {
-    for (const id of new Set([...this.#layers.keys(), ...(await this.#parts.copies.list())]))
+    for (const id of new Set([...this.#layers.keys(), ...this.#foundAtStart.splice(0)]))
       if (!this.#holds.has(id)) this.#collect(id);
   }
 
@@ -119,14 +124,16 @@ export class Layers {
 
   /** Puts a new layer on a stack, merged with those beneath it if there are too many. The caller releases the result. */
   async extend(stack: Stack, top: Layer): Promise<{ stack: Stack; release: Release }> {
-    const { copies } = this.#parts;
+    const { copies, furnish } = this.#parts;
     const changes = [...stack.changes, top.id];
     const kept = changes.length - countToMerge([...stack.changes.map((id) => this.get(id)), top]);
     const merged = kept < changes.length ? this.draft() : undefined;
     try {
       let layer = top;
       if (merged) {
-        const { layerFolders, changeFolders = [] } = await this.imageOf(stack);
+        const { changeFolders = [], ...base } = await this.imageOf(stack);
+        // A deletion is kept only if it hides something, and that may be one of the host's files.
+        const { layerFolders } = (await furnish?.(base)) ?? base;
         const beneath = [...layerFolders, ...changeFolders.slice(0, kept)];
         layer = { ...top, id: merged.id, ...(await copies.merge(merged.id, changes.slice(kept), beneath)) };
       }
@@ -144,14 +151,8 @@ export class Layers {
     const { copies, archive } = this.#parts;
     return this.#turns.take(id, async () => {
       if (copies.has(id)) return;
-      const layer = this.get(id);
-      if (layer.archivedIn === archive.location) return copies.unpack(id, archive.download(layer));
-      throw new GloveboxError(
-        "corrupt",
-        layer.archivedIn
-          ? `The layer ${id} is only in the blob store ${layer.archivedIn}. Start the server with that store.`
-          : `The layer ${id} is missing from ${copies.folderOf("")}, and never reached the blob store. Restore it from a backup.`,
-      );
+      if (!this.#isArchived(id)) throw this.#outOfReach(id);
+      await copies.unpack(id, archive.download(this.get(id)));
     });
   }
 
@@ -190,7 +191,15 @@ export class Layers {
 
   /** Fails as soon as one upload does. */
   async untilDurable(ids: string[]): Promise<void> {
-    for (const id of ids) await this.#errands.hurry(id);
+    const release = this.hold(ids);
+    try {
+      for (const id of ids) {
+        await this.#errands.hurry(id);
+        if (!this.#isArchived(id)) throw this.#outOfReach(id);
+      }
+    } finally {
+      release();
+    }
   }
 
   async close(): Promise<void> {
@@ -200,6 +209,17 @@ export class Layers {
 
   #isArchived(id: string): boolean {
     return this.#layers.get(id)?.archivedIn === this.#parts.archive.location;
+  }
+
+  /** For a layer that has no working copy, and is not in this blob store. */
+  #outOfReach(id: string): GloveboxError {
+    const archivedIn = this.#layers.get(id)?.archivedIn;
+    return new GloveboxError(
+      "corrupt",
+      archivedIn
+        ? `The layer ${id} is only in the blob store ${archivedIn}. Start the server with that store.`
+        : `The layer ${id} is missing from ${this.#parts.copies.folderOf("")}, and never reached the blob store. Restore it from a backup.`,
+    );
   }
 
   async #baseOf({ imageId, imported }: Stack): Promise<Image> {

@@ -62,7 +62,7 @@ export class Copies {
     request: ForkRequest,
     signal: AbortSignal,
   ): Promise<PromiseSettledResult<Sandbox>[]> {
-    const { roster, end } = this.#context;
+    const { roster } = this.#context;
     const { count, timeoutMs } = request;
     if (request.needsMemory) this.#checkCopiesMemory(sandbox);
     const { source, stack, release } = await roster.inTurn(sandbox, async (current) => {
@@ -82,7 +82,7 @@ export class Copies {
     const results = await Promise.allSettled(Array.from({ length: count }, create)).finally(release);
     // No one has learnt the ids of those that started before the caller went.
     for (const result of signal.aborted ? results : [])
-      if (result.status === "fulfilled") await end(result.value.id, "abandoned");
+      if (result.status === "fulfilled") await this.#context.end(result.value.id, "abandoned");
     return results;
   }
 
@@ -92,8 +92,14 @@ export class Copies {
     const release = layers.use(snapshot ? layersOf(snapshot.seed.stack) : []);
     return roster
       .inTurn(sandbox, async ({ id, stack }) => {
-        const other = await layers.imageOf(snapshot?.seed.stack ?? { ...stack, changes: [] });
-        return host.compare(id, await layers.imageOf(stack), other, MAX_LISTED_CHANGES + 1);
+        // The sandbox's own hold goes if it is killed meanwhile.
+        const releaseOwn = layers.use(layersOf(stack));
+        try {
+          const other = await layers.imageOf(snapshot?.seed.stack ?? { ...stack, changes: [] });
+          return await host.compare(id, await layers.imageOf(stack), other, MAX_LISTED_CHANGES + 1);
+        } finally {
+          releaseOwn();
+        }
       })
       .finally(release);
   }
@@ -102,7 +108,8 @@ export class Copies {
     const { host, layers } = this.#context;
     const last = lastMark && layers.haveAll(lastMark.changes) ? lastMark : undefined;
     const draft = layers.draft();
-    const releaseLast = layers.use(last?.changes ?? []);
+    // The sandbox's own hold goes if it is killed meanwhile.
+    const releaseBeneath = layers.use([...layersOf(stack), ...(last?.changes ?? [])]);
     try {
       const increment = last && (await host.capture(id, draft.id, last.captureId));
       const size = increment ?? (await host.capture(id, draft.id, undefined))!;
@@ -114,7 +121,7 @@ export class Copies {
       return { ...extended, mark: { captureId: draft.id, changes: extended.stack.changes } };
     } finally {
       draft.release();
-      releaseLast();
+      releaseBeneath();
     }
   }
 

@@ -10,6 +10,7 @@ import type { Ledger } from "../ledger/ledger.ts";
 import type { Store } from "../store/store.ts";
 import type { Teams } from "../teams/teams.ts";
 import type { Vault } from "../teams/vault.ts";
+import { Turns } from "../turns.ts";
 import type { Seed } from "./sandbox.ts";
 
 const NAME = /^[a-z0-9][a-z0-9_-]{0,127}:[a-z0-9_][a-z0-9._-]{0,127}$/;
@@ -42,6 +43,10 @@ export class Snapshots {
   /** By team and name, oldest first. */
   readonly #builds = new Map<string, Snapshot[]>();
   readonly #releases = new Map<string, Release>();
+  /** By team. */
+  readonly #deletions = new Turns<string>();
+  /** No two are equally old, even if the clock is set back, so a name means the same one after a restart. */
+  #lastCreatedAt = 0;
 
   constructor(parts: Parts) {
     this.#parts = parts;
@@ -50,6 +55,7 @@ export class Snapshots {
   async load(): Promise<void> {
     const { store, vault } = this.#parts;
     for (const row of await store.read(store.sql.selectFrom("snapshots").selectAll().orderBy("created_at"))) {
+      this.#lastCreatedAt = row.created_at;
       const settings = JSON.parse(vault.unseal(row.team_id, row.id, row.sealed_seed)) as Omit<Seed, "stack">;
       this.#publish({
         id: row.id,
@@ -128,7 +134,8 @@ export class Snapshots {
     commit: (snapshot: Snapshot, insert: Compilable) => Promise<unknown>,
   ): Promise<Snapshot> {
     const { store, vault } = this.#parts;
-    const snapshot = { ...draft, id: newId("n"), createdAt: Date.now() };
+    this.#lastCreatedAt = Math.max(Date.now(), this.#lastCreatedAt + 1);
+    const snapshot = { ...draft, id: newId("n"), createdAt: this.#lastCreatedAt };
     const { id, teamId, seed } = snapshot;
     const { stack, ...settings } = seed;
     const insert = store.insert("snapshots", {
@@ -146,7 +153,11 @@ export class Snapshots {
   }
 
   /** A name takes along all the snapshots that have had it. Sandboxes that rest on their layers keep those. */
-  async delete(teamId: string, reference: string): Promise<void> {
+  delete(teamId: string, reference: string): Promise<void> {
+    return this.#deletions.take(teamId, () => this.#delete(teamId, reference));
+  }
+
+  async #delete(teamId: string, reference: string): Promise<void> {
     const { store, ledger } = this.#parts;
     this.get(teamId, reference);
     const doomed = this.#buildsOf(teamId, reference);

@@ -11,8 +11,16 @@
 
 enum { MAX_OPEN_FOLDERS = 64 };
 
+// In a bucket even a change to the same owner is a request, which some servers refuse for a folder.
+int give_owner(const char *path, uid_t uid, gid_t gid) {
+  struct stat status;
+  if (lstat(path, &status) < 0) return -1;
+  bool has_it = (uid == (uid_t)-1 || uid == status.st_uid) && (gid == (gid_t)-1 || gid == status.st_gid);
+  return has_it ? 0 : lchown(path, uid, gid);
+}
+
 static int make_folder(const char *path, const struct user *owner) {
-  return mkdir(path, 0755) < 0 ? -1 : lchown(path, owner->uid, owner->gid);
+  return mkdir(path, 0755) < 0 ? -1 : give_owner(path, owner->uid, owner->gid);
 }
 
 void make_parents(char *path, const struct user *owner) {

@@ -18,6 +18,7 @@ struct user enter_volume(struct reader *request) {
   if (request->failed) worker_fail(EPROTO);
   or_fail(chroot(root));
   or_fail(chdir("/"));
+  umask(0);
   return (struct user){.name = "", .home = "", .uid = DEFAULT_ID, .gid = DEFAULT_ID};
 }
 
@@ -104,8 +105,10 @@ void serve_volume_list(const struct user *user, struct reader *request) {
 
 // The mode comes last, since a new owner clears the set-id bits.
 static void apply(const char *path, struct attributes wanted) {
-  if (wanted.uid != NOT_GIVEN || wanted.gid != NOT_GIVEN) or_fail(lchown(path, wanted.uid, wanted.gid));
-  if (wanted.mode != NOT_GIVEN) or_fail(chmod(path, wanted.mode));
+  struct stat status;
+  or_fail(give_owner(path, wanted.uid, wanted.gid));
+  or_fail(lstat(path, &status));
+  if (wanted.mode != NOT_GIVEN && wanted.mode != (status.st_mode & ALLPERMS)) or_fail(chmod(path, wanted.mode));
 }
 
 void serve_volume_make_folder(const struct user *user, struct reader *request) {
@@ -115,7 +118,7 @@ void serve_volume_make_folder(const struct user *user, struct reader *request) {
   struct attributes full = filled_from(wanted, (struct attributes){user->uid, user->gid, 0755});
   if (is_forced) make_parents_for(path, full);
   struct stat existing;
-  if (mkdir(path, 0700) == 0) wanted = full;
+  if (mkdir(path, full.mode & ACCESSPERMS) == 0) wanted = (struct attributes){full.uid, full.gid, wanted.mode};
   else if (errno != EEXIST) worker_fail(errno);
   else if (!is_forced || lstat(path, &existing) < 0 || !S_ISDIR(existing.st_mode)) worker_fail(EEXIST);
   apply(path, wanted);

@@ -45,6 +45,8 @@ typedef bool describer(struct buffer *to, const char *path);
 _Noreturn void finish_with_listing(const char *folder, uint32_t depth, describer *describe);
 
 // folders.c
+// As lchown, but does nothing if the file has that owner.
+int give_owner(const char *path, uid_t uid, gid_t gid);
 void make_parents(char *path, const struct user *owner);
 void remove_tree(const char *path);
 

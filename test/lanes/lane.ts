@@ -24,7 +24,7 @@ export async function bootContainer(layers = []) {
   });
   const base = await openTemplates(home).find("base");
   const image = { ...base, layerFolders: [...base.layerFolders, ...layers] };
-  return boot(lane, image, lane.descriptor.limits.default, () => undefined);
+  return boot(lane, { image, resources: lane.descriptor.limits.default }, () => undefined);
 }
 
 export async function outputOf(guest, script) {

@@ -39,7 +39,8 @@ test("the older create and connect routes give a working sandbox", async ({ serv
   const connected = await server.api("POST", `/sandboxes/${sandboxID}/connect`, { json: { timeout: 300 } });
 
   expect(created).toMatchObject({ status: 201, body: { ...SANDBOX, domain: text, envdAccessToken: text } });
-  expect(connected).toMatchObject({ status: 200, body: created.body });
+  expect(connected.status).toBe(200);
+  expect({ ...connected.body, created: true }).toEqual(created.body);
   const { stream } = await new Envd(server.url, sandboxID, envdAccessToken).start("echo hi");
   expect(textOf(await take(stream))).toBe("hi\n");
 });

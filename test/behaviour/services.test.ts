@@ -1,7 +1,7 @@
 import { Sandbox } from "e2b";
 import { expect } from "vitest";
 import { until } from "../support/deadlines.ts";
-import { createOn, lane, test } from "../support/fixtures.ts";
+import { lane, test } from "../support/fixtures.ts";
 import { hostPid, isAlive, MiB, processesIn, statusField } from "../support/host.ts";
 import { committedMiB, eventsOf, FILES_ONLY } from "../support/lifecycle.ts";
 import { attempt, countProcesses, sh } from "../support/shell.ts";
@@ -86,11 +86,11 @@ test("every wake starts those that are not running, and no others", async ({ ser
 });
 
 test("the agent restarts one that fails, without its children, also while the server is down", async ({
-  startServer,
+  server,
+  create,
 }) => {
-  const server = await startServer({ pool: 0 });
   const command = "sleep 601 & setsid sleep 602 & (setsid sleep 603 &); echo $$ > pid; exec sleep 600";
-  const sandbox = await createOn(server, { metadata: { "glovebox.service.flaky": command } });
+  const sandbox = await create({ metadata: { "glovebox.service.flaky": command } });
   const sleepers = () => processesIn(sandbox.sandboxId).filter((pid) => statusField(pid, "Name") === "sleep");
   await until("the first run", () => sleepers().length === 4);
   const [first, main] = [sleepers(), hostPid(sandbox.sandboxId, Number(await sh(sandbox, "cat pid")))];

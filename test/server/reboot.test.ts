@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "vitest";
 import { scaled } from "../support/deadlines.ts";
-import { createOn, test } from "../support/fixtures.ts";
+import { test } from "../support/fixtures.ts";
 import { cgroupsNamed, NO_TRACES, serverGroupOf, tracesOf } from "../support/host.ts";
 import {
   becomes,
@@ -20,52 +20,51 @@ const WRITE = "mkdir -p a/b; head -c 1M /dev/urandom > a/b/data; ln -s a/b/data 
 const DIGEST = "sha256sum link";
 
 /** A sandbox with a file that nothing has synced. */
-async function createWithFile(server, options = {}) {
-  const sandbox = await createOn(server, options);
+async function createWithFile(create, options = {}) {
+  const sandbox = await create(options);
   return { sandbox, digest: await sh(sandbox, `${WRITE}; ${DIGEST}`) };
 }
 
 test.for([
   { how: "a reboot", powerCut: false },
   { how: "a power cut", powerCut: true },
-])("after $how, paused and persistent sandboxes have their files", async ({ powerCut }, { startServer }) => {
-  const server = await startServer({ pool: 0 });
-  const [frozen, stored, persistent, pausing, ordinary] = await Promise.all([
-    createWithFile(server),
-    createWithFile(server),
-    createWithFile(server, { metadata: { ...PERSISTENT, "glovebox.service.web": WEB_SERVER } }),
-    createWithFile(server, { lifecycle: { onTimeout: "pause" } }),
-    createWithFile(server),
-  ]);
-  await frozen.sandbox.pause();
-  await stored.sandbox.pause(FILES_ONLY);
-  // Not the whole machine's file systems, as a bare sync would.
-  await sh(persistent.sandbox, "sync -f .");
+])(
+  "after $how, paused and persistent sandboxes have their files",
+  async ({ powerCut }, { server, create }) => {
+    const [frozen, stored, persistent, pausing, ordinary] = await Promise.all([
+      createWithFile(create),
+      createWithFile(create),
+      createWithFile(create, { metadata: { ...PERSISTENT, "glovebox.service.web": WEB_SERVER } }),
+      createWithFile(create, { lifecycle: { onTimeout: "pause" } }),
+      createWithFile(create),
+    ]);
+    await frozen.sandbox.pause();
+    await stored.sandbox.pause(FILES_ONLY);
+    // Not the whole machine's file systems, as a bare sync would.
+    await sh(persistent.sandbox, "sync -f .");
 
-  await reboot(server, { powerCut });
+    await reboot(server, { powerCut });
 
-  await becomes(server, ordinary.sandbox, "lost");
-  await becomes(server, persistent.sandbox, "running");
-  await expect.poll(() => sh(persistent.sandbox, "pgrep -c socat || true")).toBe("1");
-  expect((await visit(server, persistent.sandbox)).body).toBe("hello");
-  for (const { sandbox } of [frozen, stored, pausing])
-    expect(await conditionOf(server, sandbox)).toBe("stored");
-  expect(await committedMiB(server)).toBe((await persistent.sandbox.getInfo()).memoryMB);
-  for (const { sandbox, digest } of [frozen, stored, persistent, ...(powerCut ? [] : [pausing])])
-    expect(await sh(await sandbox.connect(), DIGEST)).toBe(digest);
-  // It has no journal, so only a repaired disk is promised.
-  expect(await sh(await pausing.sandbox.connect(), "echo usable > new; cat new")).toBe("usable");
-  await expect.poll(() => tracesOf(server.home.root, ordinary.sandbox.sandboxId)).toEqual(NO_TRACES);
-});
+    await becomes(server, ordinary.sandbox, "lost");
+    await becomes(server, persistent.sandbox, "running");
+    await expect.poll(() => sh(persistent.sandbox, "pgrep -c socat || true")).toBe("1");
+    expect((await visit(server, persistent.sandbox)).body).toBe("hello");
+    for (const { sandbox } of [frozen, stored, pausing])
+      expect(await conditionOf(server, sandbox)).toBe("stored");
+    expect(await committedMiB(server)).toBe((await persistent.sandbox.getInfo()).memoryMB);
+    for (const { sandbox, digest } of [frozen, stored, persistent, ...(powerCut ? [] : [pausing])])
+      expect(await sh(await sandbox.connect(), DIGEST)).toBe(digest);
+    // It has no journal, so only a repaired disk is promised.
+    expect(await sh(await pausing.sandbox.connect(), "echo usable > new; cat new")).toBe("usable");
+    await expect.poll(() => tracesOf(server.home.root, ordinary.sandbox.sandboxId)).toEqual(NO_TRACES);
+  },
+);
 
 test("a frozen sandbox stays frozen over a restart, past its old timeout, and one that ran out meanwhile pauses", async ({
-  startServer,
+  server,
+  create,
 }) => {
-  const server = await startServer({ pool: 0 });
-  const [frozen, running] = [
-    await createOn(server),
-    await createOn(server, { lifecycle: { onTimeout: "pause" } }),
-  ];
+  const [frozen, running] = [await create(), await create({ lifecycle: { onTimeout: "pause" } })];
   for (const sandbox of [frozen, running]) await background(sandbox, "while :; do sleep 600; done");
   await frozen.setTimeout(scaled(3000));
   const endAt = Date.now() + scaled(3000);
@@ -87,13 +86,13 @@ test("a frozen sandbox stays frozen over a restart, past its old timeout, and on
 });
 
 test("stop --kill ends every process, and stores the sandboxes that keep their files", async ({
-  startServer,
+  server,
+  create,
 }) => {
-  const server = await startServer({ pool: 0 });
   const [frozen, persistent, ordinary] = await Promise.all([
-    createWithFile(server),
-    createWithFile(server, { metadata: PERSISTENT }),
-    createWithFile(server),
+    createWithFile(create),
+    createWithFile(create, { metadata: PERSISTENT }),
+    createWithFile(create),
   ]);
   await frozen.sandbox.pause();
   const group = serverGroupOf(frozen.sandbox.sandboxId);

@@ -95,7 +95,14 @@ export async function startServer(home: Home, options: ServerOptions): Promise<R
       trust: () => gate.parts.trust(),
     });
     const archive = new Archive(store, vault, blobs);
-    const layers = new Layers({ store, copies, archive, templates, log });
+    const layers = new Layers({
+      store,
+      copies,
+      archive,
+      templates,
+      log,
+      furnish: (image) => gate.furnish(image),
+    });
     undo.push(() => layers.close());
     const snapshots = new Snapshots({ store, ledger, vault, teams, layers, templates });
     await layers.load();

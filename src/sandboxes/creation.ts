@@ -94,7 +94,8 @@ export class Creation {
       if (!existing) return make();
       this.#checkFits(existing, request);
       try {
-        return { sandbox: await this.#pauses.connect(existing, request.lifecycle.timeoutMs), isNew: false };
+        const { sandbox } = await this.#pauses.connect(existing, request.lifecycle.timeoutMs);
+        return { sandbox, isNew: false };
       } catch (error) {
         if (roster.find(existing.id)) throw error;
         return make();

@@ -29,6 +29,13 @@ export type PauseReason =
 
 type ResumeReason = "request" | "traffic" | "recovery";
 
+interface ConnectOptions {
+  /** For a paused sandbox: true insists on its memory, and false on a fresh boot. */
+  memory?: boolean | undefined;
+  mustBePaused?: boolean;
+  reason?: ResumeReason;
+}
+
 /** What a resume needs to know before the host begins. */
 interface Resumption {
   timeoutMs: number;
@@ -75,25 +82,26 @@ export class Pauses {
     });
   }
 
-  /**
-   * Resumes it if need be, and lengthens its time if that is shorter.
-   * For a paused one, `memory` insists on its memory if it is true, and on a fresh boot if it is false.
-   */
+  /** Resumes it if need be, and lengthens its time if that is shorter. */
   connect(
     sandbox: Sandbox,
     timeoutMs: number,
-    { memory, reason = "request" }: { memory?: boolean | undefined; reason?: ResumeReason } = {},
-  ): Promise<Sandbox> {
+    { memory, mustBePaused, reason = "request" }: ConnectOptions = {},
+  ): Promise<{ sandbox: Sandbox; wasRunning: boolean }> {
     const { host, roster } = this.#context;
-    return roster.inTurn(sandbox, async (recorded) => {
-      const current = await this.#asItIs(recorded);
+    const connect = async (current: Sandbox): Promise<Sandbox> => {
       if (current.state === "running") {
+        if (mustBePaused) throw new GloveboxError("already_exists", "The sandbox is already running.");
         const endAt = Date.now() + timeoutMs;
         return endAt > current.endAt ? roster.commit(current, "setTimeout", { fields: { endAt } }) : current;
       }
       if (memory !== false) return this.#resume(current, timeoutMs, reason, { needsMemory: memory });
       host.checkRoomToRestart(current.id);
       return this.#resume(await this.#store(current, "reboot"), timeoutMs, reason);
+    };
+    return roster.inTurn(sandbox, async (recorded) => {
+      const current = await this.#asItIs(recorded);
+      return { sandbox: await connect(current), wasRunning: current.state === "running" };
     });
   }
 

@@ -67,10 +67,16 @@ export class Roster extends EventEmitter<{ change: [Sandbox] }> {
 
   /** By id or name. Fails with `sandbox_not_found`, and says why if the sandbox is this team's and has ended. */
   async get(teamId: string, reference: string): Promise<Sandbox> {
-    const sandbox =
-      this.#live.get(reference) ?? this.findNamed(teamId, reference) ?? (await this.findAny(reference));
-    if (sandbox?.teamId !== teamId) throw notFound();
+    const live = this.#live.get(reference) ?? this.findNamed(teamId, reference);
+    if (live?.teamId === teamId) return live;
+    const sandbox = await this.getEvenIfEnded(teamId, reference);
     if (!this.#live.has(sandbox.id)) throw notFound(sandbox.state === "ended" ? sandbox : undefined);
+    return sandbox;
+  }
+
+  async getEvenIfEnded(teamId: string, reference: string): Promise<Sandbox> {
+    const sandbox = this.findNamed(teamId, reference) ?? (await this.findAny(reference));
+    if (sandbox?.teamId !== teamId) throw notFound();
     return sandbox;
   }
 

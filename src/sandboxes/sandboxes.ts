@@ -102,6 +102,10 @@ export class Sandboxes {
     return this.#roster.get(teamId, reference);
   }
 
+  getEvenIfEnded(teamId: string, reference: string): Promise<Sandbox> {
+    return this.#roster.getEvenIfEnded(teamId, reference);
+  }
+
   guest(sandbox: Sandbox): Guest {
     return this.#context.host.guest(sandbox.id);
   }
@@ -223,7 +227,8 @@ export class Sandboxes {
 
   async #survive(id: string, loss: Loss): Promise<void> {
     const sandbox = this.find(id);
-    if (!sandbox) return;
+    // A volume's keeper has no record.
+    if (!sandbox) return this.#context.host.destroy(id);
     if (!keepsFiles(sandbox)) return this.end(id, loss);
     await this.#roster.inTurn(sandbox, async (current) => {
       // It may have been stopped and booted again since.

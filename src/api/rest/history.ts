@@ -1,6 +1,5 @@
 /** What a sandbox has used, and what has happened to it. */
 import { createRoute, z } from "@hono/zod-openapi";
-import { notFound } from "../../sandboxes/sandbox.ts";
 import type { Services } from "../services.ts";
 import { API_KEY, type App, BY_ID, FAILURE, json, pageSize } from "./route.ts";
 import { Metric, SandboxEvent } from "./schemas.ts";
@@ -44,8 +43,10 @@ export function addHistoryRoutes(app: App, { sandboxes, ledger }: Services): voi
   });
 
   app.openapi(events, async (context) => {
-    const sandbox = await sandboxes.findAny(context.req.valid("param").sandboxID);
-    if (sandbox?.teamId !== context.get("teamId")) throw notFound();
+    const sandbox = await sandboxes.getEvenIfEnded(
+      context.get("teamId"),
+      context.req.valid("param").sandboxID,
+    );
     const { limit, nextToken } = context.req.valid("query");
     const found = await ledger.ofSandbox(sandbox.id, nextToken, limit + 1);
     const page = found.slice(0, limit);

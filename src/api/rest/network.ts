@@ -1,6 +1,5 @@
 /** What a sandbox may reach, and what it has reached. */
 import { createRoute, z } from "@hono/zod-openapi";
-import { notFound } from "../../sandboxes/sandbox.ts";
 import { suggestPolicy } from "../../sandboxes/traffic.ts";
 import type { Services } from "../services.ts";
 import { NetworkUpdate, toEgressRules } from "./network-schemas.ts";
@@ -46,8 +45,10 @@ export function addNetworkRoutes(app: App, { sandboxes, ledger }: Services): voi
   });
 
   app.openapi(suggestion, async (context) => {
-    const sandbox = await sandboxes.findAny(context.req.valid("param").sandboxID);
-    if (sandbox?.teamId !== context.get("teamId")) throw notFound();
+    const sandbox = await sandboxes.getEvenIfEnded(
+      context.get("teamId"),
+      context.req.valid("param").sandboxID,
+    );
     return context.json(await suggestPolicy(ledger, sandbox.id), 200);
   });
 }

@@ -1,6 +1,5 @@
 /** Pausing a sandbox, and connecting to one, which resumes it. */
 import { createRoute, z } from "@hono/zod-openapi";
-import { GloveboxError } from "../../errors.ts";
 import type { Services } from "../services.ts";
 import { DEFAULT_TIMEOUT_S } from "./create.ts";
 import { API_KEY, type App, body, BY_ID, FAILURE, json } from "./route.ts";
@@ -51,17 +50,13 @@ export function addPauseRoutes(app: App, services: Services): void {
       },
     });
     app.openapi(connect, async (context) => {
-      const sandbox = await sandboxes.pauses.settled(
-        await sandboxes.get(context.get("teamId"), context.req.valid("param").sandboxID),
-      );
+      const sandbox = await sandboxes.get(context.get("teamId"), context.req.valid("param").sandboxID);
       const { timeout, memory } = context.req.valid("json");
-      const wasRunning = sandbox.state === "running";
       // Older SDKs try this route first, and take a 409 for "it runs".
-      if (wasRunning && path.endsWith("/resume"))
-        throw new GloveboxError("already_exists", "The sandbox is already running.");
+      const mustBePaused = path.endsWith("/resume");
       const timeoutMs = (timeout ?? DEFAULT_TIMEOUT_S) * 1000;
-      await sandboxes.deadlines.during(sandbox.id, () =>
-        sandboxes.pauses.connect(sandbox, timeoutMs, { memory: memory ?? undefined }),
+      const { wasRunning } = await sandboxes.deadlines.during(sandbox.id, () =>
+        sandboxes.pauses.connect(sandbox, timeoutMs, { memory: memory ?? undefined, mustBePaused }),
       );
       return wasRunning
         ? context.json(connected(sandbox, services), 200)

@@ -100,9 +100,9 @@ export class SectionReader {
     if (await this.#hasMore()) throw damaged("more follows its last section");
   }
 
-  /** Lets go of the source. */
-  close(): void {
-    this.#source.return?.().catch(() => undefined);
+  /** Reads on until the source ends or fails. */
+  async discardRest(): Promise<void> {
+    while (await this.#hasMore().catch(() => false)) this.#unread = Buffer.alloc(0);
   }
 
   async #checkFirstLine(): Promise<void> {

@@ -1,9 +1,10 @@
 /** The FILE of a command that moves an archive. `-` stands for stdin or stdout. */
-import { createWriteStream, existsSync, realpathSync, rmSync, statSync } from "node:fs";
+import { createWriteStream, existsSync, fchmod, fstatSync, realpathSync, rmSync, statSync } from "node:fs";
 import { open, rename } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import type { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
+import { promisify } from "node:util";
 import { GloveboxError, hasCode } from "../errors.ts";
 import { invokingUid } from "../home.ts";
 import { signalStatus } from "./exit.ts";
@@ -60,6 +61,7 @@ export async function writeTo(file: string, bytes: AsyncIterable<Buffer>): Promi
 
 /** Or to a device, which a rename would replace. */
 async function writeToPipe(file: string, bytes: AsyncIterable<Buffer>): Promise<void> {
+  if (file === "-" && fstatSync(1).isFile()) await promisify(fchmod)(1, 0o600).catch(() => undefined);
   const pipe = (file === "-" ? process.stdout : createWriteStream(file)).on("error", () => {});
   try {
     for await (const chunk of bytes)

@@ -8,7 +8,7 @@ interface Volume {
   volumeID: string;
   name: string;
   sizeMB?: number;
-  bucket?: { name: string; prefix?: string };
+  bucket?: boolean;
   createdAt: string;
 }
 
@@ -34,8 +34,8 @@ export async function listVolumes(home: Home, options: ListOptions): Promise<voi
     {
       ID: ({ volumeID }) => volumeID,
       NAME: ({ name }) => name,
+      KIND: ({ bucket }) => (bucket ? "bucket" : "disk"),
       LIMIT: ({ sizeMB }) => (sizeMB ? formatBytes(sizeMB * 2 ** 20) : ""),
-      BUCKET: ({ bucket }) => (bucket ? `s3://${bucket.name}/${bucket.prefix ?? ""}` : ""),
       CREATED: ({ createdAt }) => createdAt,
     },
     options,

@@ -7,7 +7,7 @@ import { Variables } from "../variables.ts";
 import { Limits, NewNetwork, PolicyName } from "./network-schemas.ts";
 import { NewService } from "./service-schemas.ts";
 
-export const MAX_MANIFEST_BYTES = 1024 * 1024;
+export const MAX_MANIFEST_BYTES = 4 * 1024 * 1024;
 const [MAX_IMAGE_LAYERS, MAX_CHANGES] = [16, 6];
 
 const Count = z.int().positive();

@@ -1,6 +1,7 @@
 /** Exporting a snapshot to a file, and importing one. */
 import type { ServerResponse } from "node:http";
 import { pipeline } from "node:stream/promises";
+import { setTimeout as sleep } from "node:timers/promises";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { createRoute, z } from "@hono/zod-openapi";
 import type { Logger } from "pino";
@@ -19,6 +20,8 @@ export const IMPORT_PATH = "/snapshots/import";
 
 /** Each holds a process or a file for as long as its client likes. */
 const MAX_TRANSFERS_PER_TEAM = 8;
+/** Many clients read no answer until they have sent everything, so a refusal waits this long for them. */
+const DISCARD_MS = 30_000;
 
 const FILE = { "application/octet-stream": { schema: { type: "string", format: "binary" } } } as const;
 
@@ -91,19 +94,20 @@ export function addTransferRoutes(app: App, services: Services): void {
     }),
   );
 
-  app.openapi(importRoute, (context) =>
-    counted(context.get("teamId"), async () => {
-      const file = new SectionReader(chunksOf(context.env.incoming), SNAPSHOT_FORMAT);
-      try {
+  app.openapi(importRoute, async (context) => {
+    const [teamId, name] = [context.get("teamId"), context.req.valid("query").name || undefined];
+    const file = new SectionReader(chunksOf(context.env.incoming), SNAPSHOT_FORMAT);
+    try {
+      return await counted(teamId, async () => {
         const manifest = checkManifest(await file.manifest(MAX_MANIFEST_BYTES));
-        const [teamId, name] = [context.get("teamId"), context.req.valid("query").name || undefined];
         const snapshot = await importSnapshot(services, { teamId, name, manifest, file });
         return context.json({ ...snapshotView(snapshot, services), omitted: manifest.omitted }, 201);
-      } finally {
-        file.close();
-      }
-    }),
-  );
+      });
+    } catch (error) {
+      await Promise.race([file.discardRest(), sleep(DISCARD_MS, undefined, { ref: false })]);
+      throw error;
+    }
+  });
 }
 
 /** A failure cuts the connection, which tells the client that the file is not whole. */

@@ -38,7 +38,7 @@ interface Parts {
   archive: Archive;
   templates: Templates;
   /** Adds the files that the host puts between every sandbox's template and its changes. */
-  furnish?: (image: Image) => Promise<Image>;
+  furnish: (image: Image) => Promise<Image>;
   log: Logger;
 }
 
@@ -133,7 +133,7 @@ export class Layers {
       if (merged) {
         const { changeFolders = [], ...base } = await this.imageOf(stack);
         // A deletion is kept only if it hides something, and that may be one of the host's files.
-        const { layerFolders } = (await furnish?.(base)) ?? base;
+        const { layerFolders } = await furnish(base);
         const beneath = [...layerFolders, ...changeFolders.slice(0, kept)];
         layer = { ...top, id: merged.id, ...(await copies.merge(merged.id, changes.slice(kept), beneath)) };
       }

@@ -107,6 +107,22 @@ describe("a fork", () => {
   });
 });
 
+test("volumes are shared with forks, left alone by rollbacks, and no part of a snapshot", async ({
+  team,
+}) => {
+  await team.api("POST", "/volumes", { name: "data", sizeMB: 16 });
+  const source = await team.create({ volumeMounts: { "/data": "data" } });
+  await source.files.write("/data/before", "");
+  const snapshot = await snapshotOf(source);
+
+  const [copy] = (await source.fork()) as [Sandbox];
+  await copy.files.write("/data/copy", "");
+  await team.rollBack(source, snapshot);
+
+  expect(await sh(source, "ls -m /data")).toBe("before, copy");
+  expect(await sh(await team.start(snapshot), "ls -A /data")).toBe("");
+});
+
 describe("a rollback", () => {
   test("brings back the files under the same id and tokens, and starts services afresh", async ({ team }) => {
     const sandbox = await team.create({ metadata: SERVICE, envs: { A: "a" } });

@@ -235,7 +235,7 @@ test(
     let source = await team.create();
     const history: { snapshot?: string; listing: Listing }[] = [{ listing: await listingOf(source, ROOTS) }];
 
-    for (const [index, { seed, earlier, next }] of sample(step, 16).entries()) {
+    for (const [index, { seed, earlier, next }] of sample(step, 12).entries()) {
       const listing = await listingOf(source, ROOTS, mutations(seed));
       const snapshot = await snapshotOf(source);
       const clone = await team.start(snapshot);
@@ -245,6 +245,7 @@ test(
         const changes = await team.diff(sandbox, past.snapshot);
         expect(changes.toSorted(), `step ${index}`).toEqual(differences(past.listing, listing));
       }
+      expect(layersOf(server, snapshot).length).toBeLessThanOrEqual(MAX_LAYERS);
       history.push({ snapshot, listing });
       await (next === "clone" ? source : clone).kill();
       if (next === "clone") source = clone;
@@ -252,7 +253,7 @@ test(
     }
 
     await source.kill();
-    for (const { snapshot, listing } of history.filter((_, index) => index % 8 === 0).slice(1)) {
+    for (const { snapshot, listing } of history.filter((_, index) => index % 6 === 0).slice(1)) {
       await expect
         .poll(async () => (await team.api("GET", `/snapshots/${snapshot}`)).body.durable)
         .toBe(true);

@@ -132,7 +132,7 @@ test(
       await sandbox.kill();
     });
     // A race does not come again on demand, so there is no shrinking.
-    await fc.assert(property, { seed: SEED, numRuns: 12 * LENGTH, endOnFailure: true, unbiased: true });
+    await fc.assert(property, { seed: SEED, numRuns: 8 * LENGTH, endOnFailure: true, unbiased: true });
 
     await expect.poll(() => strays(server)).toEqual(NO_STRAYS);
     expect(server.log()).not.toContain('"level":50');

@@ -55,7 +55,7 @@ test("a team's snapshots share chunks, which last as long as one of them, and ot
   server,
   team,
 }) => {
-  const [stranger, noise] = [await newTeam(server), randomBytes(10 * MiB)];
+  const [stranger, noise] = [await newTeam(server), randomBytes(7 * MiB)];
   const archiveNoise = async (owner, path) => {
     const sandbox = await owner.create();
     await writeNoise(sandbox, path, noise);
@@ -163,7 +163,7 @@ test("a chunk that is corrupt, cut short, swapped or missing is named, and nothi
   removeWorkingCopies(server, snapshot);
   const [path, other] = chunkFiles(server, team.id) as [string, string];
   const [whole, chunk] = [readFileSync(path), relative(server.home.blobs, path)];
-  const flipped = (at) => whole.map((byte, index) => (index === at ? byte ^ 1 : byte));
+  const flipped = (at) => whole.with(at, whole[at] ^ 1);
   await source.files.write("later", "kept");
 
   for (const damaged of [

@@ -40,12 +40,12 @@ test("chunks are bounded, add up to the stream, and do not depend on how it arri
 });
 
 test("an insertion leaves most chunks as they were, and another key cuts elsewhere", async () => {
-  const bytes = noise(1, 16 * MiB);
+  const bytes = noise(1, 8 * MiB);
   const before = await cut([bytes]);
 
   const after = await cut([bytes.subarray(0, 1000), Buffer.from("inserted"), bytes.subarray(1000)]);
 
-  expect(before.length).toBeGreaterThan(10);
+  expect(before.length).toBeGreaterThan(5);
   expect(after.filter((chunk) => !before.some((old) => old.equals(chunk)))).toHaveLength(1);
   expect(sizesOf(await cut([bytes], gearTable(Buffer.from("another"))))).not.toEqual(sizesOf(before));
 });

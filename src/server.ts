@@ -101,7 +101,7 @@ export async function startServer(home: Home, options: ServerOptions): Promise<R
       archive,
       templates,
       log,
-      furnish: (image) => gate.furnish(image),
+      gate,
     });
     undo.push(() => layers.close());
     const snapshots = new Snapshots({ store, ledger, vault, teams, layers, templates });

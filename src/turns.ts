@@ -2,6 +2,10 @@
 export class Turns<Key> {
   readonly #last = new Map<Key, Promise<unknown>>();
 
+  isTaken(key: Key): boolean {
+    return this.#last.has(key);
+  }
+
   async take<T>(key: Key, action: () => Promise<T>): Promise<T> {
     const turn = this.#last.get(key)?.then(action, action) ?? action();
     this.#last.set(key, turn);

@@ -1,10 +1,12 @@
 // Steps that make files, and descriptors for the runtime to inherit.
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -25,6 +27,25 @@ void step_mkdir(char **args) {
 void step_ensure_folder(char **args) {
   if (mkdir(args[0], number(args[1])) < 0 && errno != EEXIST) fail("create");
   close(must(open(args[0], O_PATH | O_DIRECTORY | O_NOFOLLOW), "check"));
+}
+
+static int find_inside(int root, const char *path, unsigned long long rules) {
+  struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | rules};
+  return syscall(SYS_openat2, root, path, &how, sizeof how);
+}
+
+// A link that leads nowhere now may lead into /dev or /proc once those are mounted.
+void step_require_plain(char **args) {
+  int root = must(open(args[1], O_PATH | O_CLOEXEC), "open the root"), file = find_inside(root, args[0], RESOLVE_NO_SYMLINKS);
+  if (file >= 0 || errno != ENOENT) {
+    struct stat status;
+    if (file < 0) file = must(find_inside(root, args[0], 0), "follow");
+    must(fstat(file, &status), "inspect");
+    errno = EINVAL;
+    if (!S_ISREG(status.st_mode)) fail("it is no regular file");
+    close(file);
+  }
+  close(root);
 }
 
 void step_sync(char **args) {

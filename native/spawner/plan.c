@@ -45,7 +45,8 @@ static void step_run(char **args) {
 
 static void step_limit(char **args) {
   static const char *const names[RLIMIT_NLIMITS] = {
-      [RLIMIT_NOFILE] = "nofile", [RLIMIT_CORE] = "core", [RLIMIT_RTPRIO] = "rtprio", [RLIMIT_NICE] = "nice"};
+      [RLIMIT_NOFILE] = "nofile", [RLIMIT_CORE] = "core", [RLIMIT_RTPRIO] = "rtprio",
+      [RLIMIT_NICE] = "nice",     [RLIMIT_AS] = "as",     [RLIMIT_CPU] = "cpu"};
   int resource = 0;
   while (resource < RLIMIT_NLIMITS && !(names[resource] && strcmp(names[resource], args[0]) == 0)) resource++;
   struct rlimit limit;
@@ -78,6 +79,7 @@ static const struct step {
     {"bind-idmapped", 3, step_bind_idmapped},
     {"make-read-only", 1, step_make_read_only},
     {"cover-inside", 3, step_cover_inside},
+    {"require-plain", 2, step_require_plain},
     {"confine", 1, step_confine},
     {"move-inside", 4, step_move_inside},
     {"mount-fuse", 2, step_mount_fuse},

@@ -24,6 +24,7 @@ void act_as(unsigned id);
 void move_mount_onto(const char *source, int folder);
 
 void step_mkdir(char **args);
+void step_require_plain(char **args);
 void step_ensure_folder(char **args);
 void step_sync(char **args);
 void step_sync_file_system(char **args);

@@ -5,6 +5,8 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Readable } from "node:stream";
 import { GloveboxError, messageOf } from "../errors.ts";
 
+export const MAX_TRANSFER_STALL_MS = 10 * 60_000;
+
 export function header(request: IncomingMessage, name: string): string | undefined {
   return request.headers[name] as string | undefined;
 }

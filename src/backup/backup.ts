@@ -5,6 +5,7 @@ import { GloveboxError, hasCode } from "../errors.ts";
 import type { Home } from "../home.ts";
 import { WorkingCopies } from "../host/working-copies.ts";
 import { withFolderLock } from "../images/files.ts";
+import { runProgram } from "../images/program.ts";
 import { writeSections } from "../sections.ts";
 import { lockForServer } from "../store/lock.ts";
 import { contentsOf } from "./contents.ts";
@@ -31,6 +32,8 @@ export async function backUp(
   try {
     return await withFolderLock(home.images, async () => {
       const { manifest, files } = await contentsOf(home, readCatalogue(database));
+      // A volume that a frozen sandbox keeps mounted may have writes that are only in memory.
+      await runProgram(["sync"]);
       await save(
         writeSections(BACKUP_FORMAT, [
           [Buffer.from(JSON.stringify(manifest))],

@@ -94,6 +94,8 @@ export class S3Client {
     sent.on("timeout", () => sent.destroy(new Error(`it was silent for ${SILENCE_MS / 1000} s`)));
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
       sent.on("response", resolve).on("error", reject);
+      // After a 101, Node reports nothing else.
+      sent.on("close", () => reject(new Error("it gave no usable answer")));
       if (body instanceof Readable) body.pipe(sent);
       else sent.end(body);
     });

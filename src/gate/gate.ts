@@ -77,6 +77,11 @@ export class Gate {
     return this.#files.addTo(image);
   }
 
+  /** Removes that layer, for the image with this owner. */
+  unfurnish(ownerId: string): Promise<void> {
+    return this.#files.forget(ownerId);
+  }
+
   /** Fails if the charter's proxy or DNS servers cannot be used from this host. */
   async check({ egressProxy, dnsServers, ruleSets }: Charter): Promise<void> {
     const policy = new Policy(ruleSets);

@@ -4,7 +4,18 @@
  */
 import { hash } from "node:crypto";
 import { existsSync, type Stats } from "node:fs";
-import { chmod, chown, lstat, mkdir, mkdtemp, readFile, realpath, rename, writeFile } from "node:fs/promises";
+import {
+  chmod,
+  chown,
+  lstat,
+  mkdir,
+  mkdtemp,
+  readFile,
+  realpath,
+  rename,
+  rm,
+  writeFile,
+} from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { rootCertificates } from "node:tls";
 import type { Image } from "../images/image.ts";
@@ -46,13 +57,19 @@ export class GuestFiles {
   }
 
   async addTo({ changeFolders = [], ...image }: Image): Promise<Image> {
-    let layer = this.#layers.get(image.id);
+    const key = image.ownerId ?? image.id;
+    let layer = this.#layers.get(key);
     if (!layer) {
       layer = this.#makeLayer(image);
-      this.#layers.set(image.id, layer);
-      layer.catch(() => this.#layers.delete(image.id));
+      this.#layers.set(key, layer);
+      layer.catch(() => this.#layers.delete(key));
     }
     return { ...image, layerFolders: [...image.layerFolders, await layer, ...changeFolders] };
+  }
+
+  async forget(ownerId: string): Promise<void> {
+    this.#layers.delete(ownerId);
+    await rm(join(this.#folder, ownerId), { recursive: true, force: true });
   }
 
   async #contents(image: Image): Promise<Record<string, string>> {
@@ -83,8 +100,9 @@ export class GuestFiles {
   /** Named by its contents, since running sandboxes keep the layer of the settings that they started with. */
   async #makeLayer(image: Image): Promise<string> {
     const files = await this.#contents(image);
-    await mkdir(this.#folder, { recursive: true, mode: 0o700 });
-    const layer = join(await realpath(this.#folder), hash("sha256", JSON.stringify([image.id, files])));
+    const folder = join(this.#folder, image.ownerId ?? "");
+    await mkdir(folder, { recursive: true, mode: 0o700 });
+    const layer = join(await realpath(folder), hash("sha256", JSON.stringify([image.id, files])));
     if (existsSync(layer)) return layer;
     const draft = await mkdtemp(`${layer}.`);
     await chmod(draft, 0o755);

@@ -46,18 +46,23 @@ export class Capacity {
   }
 
   /** Throws unless one more sandbox with this memory limit fits. */
-  checkNew(memoryMiB: number): void {
+  checkNew(memoryMiB: number, neededDiskMiB = MIN_FREE_DISK_MIB): void {
     if (this.#count >= MAX_SANDBOXES)
       refuse(`it runs ${MAX_SANDBOXES} sandboxes, which is the most. Kill some`);
     this.checkGrowth(memoryMiB);
     if (this.#availableMemoryBytes() < MIN_AVAILABLE_MEMORY_MIB * MIB)
       refuse("its memory is nearly all in use. Kill some sandboxes");
     const freeMiB = freeDiskMiB(this.#disksFolder);
-    if (freeMiB < MIN_FREE_DISK_MIB) {
+    if (freeMiB < neededDiskMiB) {
       refuse(
-        `its disk has ${freeMiB} MiB free, and needs ${MIN_FREE_DISK_MIB}. Free some space, or kill some sandboxes`,
+        `its disk has ${freeMiB} MiB free, and needs ${neededDiskMiB}. Free some space, or kill some sandboxes: "glovebox df" shows what takes it`,
       );
     }
+  }
+
+  /** A sandbox that was stored for filling the disk must be able to come back and delete its files. */
+  checkRestart(memoryMiB: number): void {
+    this.checkNew(memoryMiB, MIN_FREE_DISK_MIB / 4);
   }
 
   checkGrowth(memoryMiB: number): void {

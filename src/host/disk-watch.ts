@@ -1,4 +1,5 @@
 /** Disks are sparse, so together they can fill the host's. When that is near, a sandbox is stopped. */
+import { stat } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { MIB, type Machine } from "../lanes/lane.ts";
 import { freeDiskMiB } from "./capacity.ts";
@@ -10,36 +11,67 @@ const DANGER_FREE_MIB = 1536;
 /** By all sandboxes, since the danger began. While they are quiet, something else is filling the disk. */
 const MAX_GROWTH_BYTES = 64 * MIB;
 
-interface Writer {
-  id: string;
+export interface Writer {
+  machine: Machine;
+  /** The images of the volumes that it may write to. */
+  volumeImages: string[];
+}
+
+interface Disk {
+  writers: Machine[];
   bytes: number;
   growth: number;
-  keepsDisk: boolean;
+  /** Whether it stays when its writer is stopped. */
+  isKept: boolean;
 }
 
 /** Returns a function that stops the watch. */
 export function watchDisk(
   folder: string,
-  machines: () => Pick<Machine, "id" | "hostDiskBytes">[],
+  writers: () => Writer[],
   keepsDisk: (id: string) => boolean,
   end: (id: string) => void,
 ): () => void {
   const baselines = new Map<string, number>();
   let isChecking = false;
 
-  async function check(): Promise<void> {
-    if (freeDiskMiB(folder) >= DANGER_FREE_MIB) return baselines.clear();
-    const writers: Writer[] = [];
-    for (const machine of machines()) {
+  function growthOf(key: string, value: number): number {
+    const baseline = Math.min(value, baselines.get(key) ?? value);
+    baselines.set(key, baseline);
+    return value - baseline;
+  }
+
+  async function measure(): Promise<Disk[]> {
+    const disks = new Map<string, Disk>();
+    for (const { machine, volumeImages } of writers()) {
       const { id } = machine;
       const bytes = await machine.hostDiskBytes().catch(() => 0);
-      const baseline = Math.min(bytes, baselines.get(id) ?? bytes);
-      baselines.set(id, baseline);
-      writers.push({ id, bytes, growth: bytes - baseline, keepsDisk: keepsDisk(id) });
+      disks.set(id, { writers: [machine], bytes, growth: growthOf(id, bytes), isKept: keepsDisk(id) });
+      for (const image of volumeImages) {
+        const size = 512 * ((await stat(image).catch(() => undefined))?.blocks ?? 0);
+        const sharers = [...(disks.get(image)?.writers ?? []), machine];
+        disks.set(image, { writers: sharers, bytes: size, growth: growthOf(image, size), isKept: true });
+      }
     }
-    if (growthOf(writers) < MAX_GROWTH_BYTES) return;
+    return [...disks.values()];
+  }
+
+  /** Nothing tells who wrote to a shared volume, but writing takes CPU time. */
+  function workOf(machine: Machine): number {
+    try {
+      return growthOf(`${machine.id}/cpu`, machine.cpuTimeMs());
+    } catch {
+      return 0;
+    }
+  }
+
+  async function check(): Promise<void> {
+    if (freeDiskMiB(folder) >= DANGER_FREE_MIB) return baselines.clear();
+    const disks = await measure();
+    const work = new Map(disks.flatMap((disk) => disk.writers).map((machine) => [machine, workOf(machine)]));
+    if (totalGrowth(disks) < MAX_GROWTH_BYTES) return;
     baselines.clear();
-    end(chooseAmong(writers).id);
+    end(chooseAmong(disks).writers.reduce((a, b) => (work.get(b)! > work.get(a)! ? b : a)).id);
     await sleep(REMOVAL_MS);
   }
 
@@ -51,14 +83,13 @@ export function watchDisk(
   return () => clearInterval(timer);
 }
 
-/** Ending the largest frees the most. Stopping one that keeps its disk frees nothing, and helps only if it is the one that writes. */
-function chooseAmong(writers: Writer[]): Writer {
-  const keeping = writers.filter(({ keepsDisk }) => keepsDisk);
-  if (2 * growthOf(keeping) > growthOf(writers))
-    return keeping.reduce((a, b) => (b.growth > a.growth ? b : a));
-  return writers.filter(({ keepsDisk }) => !keepsDisk).reduce((a, b) => (b.bytes > a.bytes ? b : a));
+/** Ending the largest frees the most. Stopping the writer of one that is kept frees nothing, and helps only if that is what grows. */
+function chooseAmong(disks: Disk[]): Disk {
+  const kept = disks.filter(({ isKept }) => isKept);
+  if (2 * totalGrowth(kept) > totalGrowth(disks)) return kept.reduce((a, b) => (b.growth > a.growth ? b : a));
+  return disks.filter(({ isKept }) => !isKept).reduce((a, b) => (b.bytes > a.bytes ? b : a));
 }
 
-function growthOf(writers: Writer[]): number {
-  return writers.reduce((sum, { growth }) => sum + growth, 0);
+function totalGrowth(disks: Disk[]): number {
+  return disks.reduce((sum, { growth }) => sum + growth, 0);
 }

@@ -107,6 +107,8 @@ export interface Host {
   freeze(id: string, options: { insists: boolean }): Promise<void>;
   /** Resolves to false, and leaves it stored, if its processes have died meanwhile. */
   thaw(id: string): Promise<boolean>;
+  /** Kills its processes, which is then reported as a loss. This call too may overlap others. */
+  kill(id: string): Promise<void>;
   /** Leaves it stored, whatever it was. */
   stop(id: string): Promise<void>;
   /** Fails as `restart` would for want of room, so that nothing is stopped in vain. */

@@ -171,6 +171,10 @@ export class LocalHost implements Host {
     return this.#find(id).thaw();
   }
 
+  async kill(id: string): Promise<void> {
+    await this.#residences.get(id)?.machine.kill();
+  }
+
   async stop(id: string): Promise<void> {
     await this.#find(id).stop();
   }
@@ -196,14 +200,16 @@ export class LocalHost implements Host {
       folder: this.layers.folderOf(layerId),
       reserveBytes: RESERVE_BYTES,
     };
-    return this.#find(id).whileStill((machine) => machine.capture(capture));
+    return this.layers.inLine(() => this.#find(id).whileStill((machine) => machine.capture(capture)));
   }
 
   async compare(id: string, own: Image, other: Image, maxChanges: number): Promise<FileChange[]> {
     const { gate } = this.#options;
     const [now, then] = [await gate.furnish(own), await gate.furnish(other)];
-    return this.#find(id).whileStill((machine) =>
-      machine.compare(now.layerFolders, then.layerFolders, maxChanges),
+    return this.layers.inLine(() =>
+      this.#find(id).whileStill((machine) =>
+        machine.compare(now.layerFolders, then.layerFolders, maxChanges),
+      ),
     );
   }
 

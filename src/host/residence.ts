@@ -1,5 +1,4 @@
 /** One sandbox's stay on this host: running, frozen or stored, with the share of capacity that each takes. */
-import { stat } from "node:fs/promises";
 import { GloveboxError } from "../errors.ts";
 import type { SandboxGate } from "../gate/sandbox-gate.ts";
 import { ChannelClosedError } from "../guest/channel.ts";
@@ -62,10 +61,6 @@ export class Residence {
     return residence;
   }
 
-  get id(): string {
-    return this.machine.id;
-  }
-
   get condition(): Condition {
     return this.#link ? "running" : this.#holdsMemory ? "frozen" : "stored";
   }
@@ -75,12 +70,11 @@ export class Residence {
     return this.#link;
   }
 
-  /** What the disks that it can write to take of the host's. */
-  async hostDiskBytes(): Promise<number> {
-    let bytes = await this.machine.hostDiskBytes();
-    for (const { source, isReadOnly } of this.#mounts)
-      if (source.kind === "disk" && !isReadOnly) bytes += (await stat(source.image)).blocks * 512;
-    return bytes;
+  /** Of those that it may write to. */
+  get volumeImages(): string[] {
+    return this.#mounts.flatMap(({ source, isReadOnly }) =>
+      source.kind === "disk" && !isReadOnly ? [source.image] : [],
+    );
   }
 
   /** The last server may have died between a change and its record, and the record is what counts. */
@@ -152,11 +146,11 @@ export class Residence {
   }
 
   checkRoomToRestart(): void {
-    this.#surroundings.capacity.checkNew(this.#holdsMemory ? 0 : this.#resources.memoryMiB);
+    this.#surroundings.capacity.checkRestart(this.#holdsMemory ? 0 : this.#resources.memoryMiB);
   }
 
   async restart(blueprint: Blueprint, newDisk: number | undefined): Promise<void> {
-    this.#surroundings.capacity.checkNew(blueprint.resources.memoryMiB);
+    this.#surroundings.capacity.checkRestart(blueprint.resources.memoryMiB);
     this.#resources = blueprint.resources;
     this.#holdMemory(true);
     try {

@@ -8,12 +8,14 @@ import { createWriteStream, existsSync } from "node:fs";
 import { mkdir, readdir, rename } from "node:fs/promises";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
+import pLimit from "p-limit";
 import { GloveboxError, hasCode, messageOf } from "../errors.ts";
 import { newId } from "../ids.ts";
 import { type LayerSize, MIB, MissingRequirement } from "../lanes/lane.ts";
 import { LayerTool, noRoom } from "../lanes/layer-tool.ts";
 import { findProgram } from "../lanes/programs.ts";
 import { Spawner } from "../lanes/spawner.ts";
+import type { Step } from "../lanes/steps.ts";
 import { freeDiskMiB, MIN_FREE_DISK_MIB } from "./capacity.ts";
 
 /** Snapshots never take the space that new sandboxes need. */
@@ -42,6 +44,9 @@ const UNPACKING = [
 ];
 
 export class WorkingCopies {
+  /** For every run of the layer tool, each of which may take 1 GiB that no sandbox is charged for. */
+  readonly inLine = pLimit(3);
+  readonly #unpackings = pLimit(4);
   readonly #folder: string;
   readonly #programsFolder: string;
   readonly #spawner: Spawner;
@@ -68,10 +73,12 @@ export class WorkingCopies {
 
   /** Makes a layer that has the effect of the layers `merged` on the folders `beneath`. It is not synced. */
   merge(id: string, merged: string[], beneath: string[]): Promise<LayerSize> {
-    return new LayerTool(this.#spawner, this.#programsFolder).merge(
-      { folder: this.folderOf(id), reserveBytes: RESERVE_BYTES },
-      merged.map((each) => this.folderOf(each)),
-      beneath,
+    return this.inLine(() =>
+      new LayerTool(this.#spawner, this.#programsFolder).merge(
+        { folder: this.folderOf(id), reserveBytes: RESERVE_BYTES },
+        merged.map((each) => this.folderOf(each)),
+        beneath,
+      ),
     );
   }
 
@@ -122,13 +129,12 @@ export class WorkingCopies {
     try {
       if (freeDiskMiB(this.#folder) < MIN_FREE_DISK_MIB) throw noRoom(RESERVE_BYTES);
       await mkdir(tree, { recursive: true, mode: 0o755 });
-      await pipeline(tar, createWriteStream(file), { signal: fullDisk.signal });
-      await spawner
-        .run([
-          ["private-mounts"],
-          ["confine", tree],
-          ["exec", needed("tar"), ...TAR_OPTIONS, ...UNPACKING, "--file", file, "-C", tree],
-        ])
+      const copy = createWriteStream(file);
+      await pipeline(tar, copy, { signal: fullDisk.signal });
+      await this.#unpackings(() => {
+        fullDisk.signal.throwIfAborted();
+        return spawner.run(unpackingPlan(file, copy.bytesWritten, tree));
+      })
         .then((warnings) => {
           // It only warns of an attribute that it could not set, and a folder that is not opaque shows deleted files.
           if (warnings.includes("Cannot set")) throw new Error(warnings);
@@ -169,6 +175,20 @@ export class WorkingCopies {
   #newSpawner(): Spawner {
     return new Spawner(join(this.#programsFolder, "spawner"));
   }
+}
+
+function unpackingPlan(file: string, bytes: number, tree: string): Step[] {
+  return [
+    ["private-mounts"],
+    ["confine", tree],
+    // tar holds each header whole, at whatever size the archive claims.
+    ["limit", "as", 512 * MIB],
+    ["limit", "cpu", 60 + Math.ceil(bytes / MIB)],
+    ["limit", "core", 1],
+    // Given the file's name, it would run a decompressor if the first bytes called for one.
+    ["open", file, "read", 0],
+    ["exec", needed("tar"), ...TAR_OPTIONS, ...UNPACKING, "--file", "-", "-C", tree],
+  ];
 }
 
 function needed(name: string): string {

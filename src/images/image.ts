@@ -6,6 +6,8 @@ export interface Image {
   layerFolders: string[];
   /** A snapshot's layers, lowest first. They lie above the gate's files, so that a sandbox's edits of those last. */
   changeFolders?: string[];
+  /** For an image that does not last: what is made for it is kept under this id, to go with it. */
+  ownerId?: string;
   /** The user for commands and new files when a request names none. */
   user: string;
   /** Where commands start. Absent means the user's home. */

@@ -45,6 +45,8 @@ export type Step =
   | [step: "move-inside", path: string, mount: string, root: string, firstId: number]
   /** Binds a file, read-only, over `target` among the mounts of a process that has just started. It comes last. */
   | [step: "cover-inside", target: string, source: string, pidFile: string]
+  /** Fails unless `path`, as it would be found from inside `root`, is a regular file or plainly absent. */
+  | [step: "require-plain", path: string, root: string]
   /** Makes a user namespace that `firstId` owns and a network namespace within it, and pins them at these paths. */
   | [step: "namespaces", user: string, network: string, firstId: number, idCount: number]
   /**
@@ -53,7 +55,7 @@ export type Step =
    */
   | [step: "capture", network: string, firstFd: number]
   /** Sets both the soft and the hard limit, to `value` or to the hard limit if that is lower. */
-  | [step: "limit", resource: "nofile" | "core" | "rtprio" | "nice", value: number]
+  | [step: "limit", resource: "nofile" | "core" | "rtprio" | "nice" | "as" | "cpu", value: number]
   /** Kills its processes until it is empty. It must have no children. */
   | [step: "remove-cgroup", folder: string]
   /** A file, a link, or a folder with all that is in it. */

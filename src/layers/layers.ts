@@ -5,6 +5,7 @@
 import pLimit from "p-limit";
 import type { Logger } from "pino";
 import { GloveboxError, messageOf } from "../errors.ts";
+import type { Gate } from "../gate/gate.ts";
 import { Holds, type Release } from "../holds.ts";
 import type { WorkingCopies } from "../host/working-copies.ts";
 import { newId } from "../ids.ts";
@@ -37,8 +38,8 @@ interface Parts {
   copies: WorkingCopies;
   archive: Archive;
   templates: Templates;
-  /** Adds the files that the host puts between every sandbox's template and its changes. */
-  furnish: (image: Image) => Promise<Image>;
+  /** It has files between every sandbox's template and its changes. */
+  gate: Pick<Gate, "furnish" | "unfurnish">;
   log: Logger;
 }
 
@@ -124,7 +125,7 @@ export class Layers {
 
   /** Puts a new layer on a stack, merged with those beneath it if there are too many. The caller releases the result. */
   async extend(stack: Stack, top: Layer): Promise<{ stack: Stack; release: Release }> {
-    const { copies, furnish } = this.#parts;
+    const { copies, gate } = this.#parts;
     const changes = [...stack.changes, top.id];
     const kept = changes.length - countToMerge([...stack.changes.map((id) => this.get(id)), top]);
     const merged = kept < changes.length ? this.draft() : undefined;
@@ -133,7 +134,7 @@ export class Layers {
       if (merged) {
         const { changeFolders = [], ...base } = await this.imageOf(stack);
         // A deletion is kept only if it hides something, and that may be one of the host's files.
-        const { layerFolders } = await furnish(base);
+        const { layerFolders } = await gate.furnish(base);
         const beneath = [...layerFolders, ...changeFolders.slice(0, kept)];
         layer = { ...top, id: merged.id, ...(await copies.merge(merged.id, changes.slice(kept), beneath)) };
       }
@@ -229,6 +230,7 @@ export class Layers {
       return {
         ...config,
         id: `${imageId}/${layers.join()}`,
+        ownerId: layers[0]!,
         layerFolders: layers.map((id) => copies.folderOf(id)),
       };
     }
@@ -241,7 +243,7 @@ export class Layers {
   }
 
   #collect(id: string): void {
-    const { store, copies, archive, log } = this.#parts;
+    const { store, copies, archive, gate, log } = this.#parts;
     const layer = this.#layers.get(id);
     this.#layers.delete(id);
     const removal: Promise<unknown> = this.#removals(() => copies.remove(id))
@@ -250,6 +252,7 @@ export class Layers {
     this.#background.add(removal);
     if (!layer) return;
     this.#errands.set(id, 0, async (signal) => {
+      await gate.unfurnish(id);
       await archive.discard(layer, signal);
       await store.write(store.sql.deleteFrom("layers").where("id", "=", id));
     });

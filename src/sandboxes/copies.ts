@@ -145,7 +145,11 @@ function forkRequestOf(
   return {
     template,
     resources: {},
-    lifecycle: { ...lifecycle, isPersistent: false, timeoutMs },
+    lifecycle: {
+      ...lifecycle,
+      ...(lifecycle.isPersistent && { isPersistent: false, onTimeout: "ended", wakes: false }),
+      timeoutMs,
+    },
     metadata: Object.fromEntries(inherited),
     env: {},
     network: {},

@@ -47,6 +47,7 @@ export class Pauses {
   readonly #context: Context;
   readonly #supervision: Supervision;
   readonly #admissions = new Admissions();
+  readonly #usedBytes = new WeakMap<Sandbox, number>();
   #demoting: Promise<void> = Promise.resolve();
 
   constructor(context: Context, supervision: Supervision) {
@@ -241,12 +242,21 @@ export class Pauses {
           event: { keeps: "memory", reason },
         });
         this.demoteOldest();
+        this.#countUsedBytesAhead(frozen);
         return frozen;
       } catch (error) {
         if (roster.find(id)?.state === "running") await this.#runOn(current);
         throw error;
       }
     });
+  }
+
+  /** It takes a pass over the sandbox's events, which its resume should not wait for. */
+  #countUsedBytesAhead(frozen: Sandbox): void {
+    this.#context.ledger.networkBytesOf(frozen.id).then(
+      (bytes) => this.#usedBytes.set(frozen, bytes),
+      () => undefined,
+    );
   }
 
   /** After a pause that failed. */
@@ -268,7 +278,8 @@ export class Pauses {
     { needsMemory }: { needsMemory?: boolean | undefined } = {},
   ): Promise<Sandbox> {
     const { host, ledger } = this.#context;
-    const resumption = { timeoutMs, usedBytes: await ledger.networkBytesOf(current.id) };
+    const usedBytes = this.#usedBytes.get(current) ?? (await ledger.networkBytesOf(current.id));
+    const resumption = { timeoutMs, usedBytes };
     if (current.state === "frozen" && (await host.thaw(current.id)))
       return this.#finishResume(current, "resume", resumption, {}, { kept: "memory", reason });
     const stored = await this.#store(current, "crashed");

@@ -99,6 +99,11 @@ export class Roster extends EventEmitter<{ change: [Sandbox] }> {
     return this.track(() => this.#turns.take(id, async () => action(await this.get(teamId, id))));
   }
 
+  /** Whether a call has its turn, or waits for it. */
+  isBusy(id: string): boolean {
+    return this.#turns.isTaken(id);
+  }
+
   /** Call in the sandbox's turn. */
   async commit(
     current: Sandbox,

@@ -207,8 +207,8 @@ export class Sandboxes {
   async #enforce(id: string, deadline: Deadline): Promise<void> {
     const [sandbox, key] = [this.find(id), `${id}/${deadline}`];
     if (!sandbox || this.#enforcing.has(key)) return;
-    // A timeout waits for nothing but a pause that was asked for in time. One that is being copied is not idle.
-    if (deadline === "timeout" && !keepsFiles(sandbox) && !this.pauses.isChanging(id))
+    // A timeout waits only for the calls that came in time, such as a pause. One that is being copied is not idle.
+    if (deadline === "timeout" && !keepsFiles(sandbox) && !this.#roster.isBusy(id))
       return this.end(id, deadline);
     this.#enforcing.add(key);
     try {
@@ -230,12 +230,14 @@ export class Sandboxes {
     // A volume's keeper has no record.
     if (!sandbox) return this.#context.host.destroy(id);
     if (!keepsFiles(sandbox)) return this.end(id, loss);
-    await this.#roster.inTurn(sandbox, async (current) => {
+    const recorded = this.#roster.inTurn(sandbox, async (current) => {
       // It may have been stopped and booted again since.
       const isLost =
         current.state === "running" && (loss === "host_disk_full" || !this.#context.host.isReachable(id));
       if (isLost) await this.pauses.storeNow(current, loss);
     });
+    // It would go on writing for as long as another call has the turn.
+    await Promise.all([recorded, loss === "host_disk_full" && this.#context.host.kill(id)]);
   }
 
   #change(

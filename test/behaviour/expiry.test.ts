@@ -1,8 +1,9 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { Sandbox } from "e2b";
 import { expect } from "vitest";
 import { scaled } from "../support/deadlines.ts";
 import { endReasonOf, lane, test } from "../support/fixtures.ts";
-import { NO_TRACES, tracesOf } from "../support/host.ts";
+import { hostPid, NO_TRACES, tracesOf } from "../support/host.ts";
 import { background, sh } from "../support/shell.ts";
 
 const secondsLeft = async (sandbox) => ((await sandbox.getInfo()).endAt - Date.now()) / 1000;
@@ -24,6 +25,29 @@ test("a sandbox ends at its timeout, and not before", async ({ server, create })
   const { body } = await server.api("GET", `/sandboxes/${sandbox.sandboxId}`);
   expect(body.message).toMatch(/time/i);
   expect(Date.parse(body.endedAt)).toBeGreaterThanOrEqual(before + 2000);
+});
+
+test("a timeout waits for a longer one that was sent in time, behind a slow call", async ({
+  server,
+  sandbox,
+}) => {
+  const agent = hostPid(sandbox.sandboxId, 1);
+  await sandbox.setTimeout(scaled(3000));
+  const { endAt } = await sandbox.getInfo();
+  // Until the agent runs again, the call that starts a service keeps the sandbox's turn.
+  process.kill(agent, "SIGSTOP");
+  const slow = server.api("PUT", `/sandboxes/${sandbox.sandboxId}/services/slow`, {
+    json: { command: "true" },
+  });
+  await sleep(200);
+  const longer = sandbox.setTimeout(300_000);
+
+  await sleep(endAt - Date.now() + 300);
+  process.kill(agent, "SIGCONT");
+
+  await longer;
+  expect((await slow).status).toBe(204);
+  expect(await sh(sandbox, "echo alive")).toBe("alive");
 });
 
 test("a shorter timeout ends even a sandbox that ignores signals", async ({ server, sandbox }) => {

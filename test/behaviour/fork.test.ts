@@ -69,7 +69,10 @@ describe("a fork", () => {
 
     expect(await startsIn(copy)).toBe(2);
     expect((await team.api("GET", "/sandboxes/main")).body.sandboxID).toBe(source.sandboxId);
-    expect((await team.api("GET", `/sandboxes/${copy.sandboxId}`)).body.persistent).toBe(false);
+    expect((await team.api("GET", `/sandboxes/${copy.sandboxId}`)).body).toMatchObject({
+      persistent: false,
+      lifecycle: { onTimeout: "kill", autoResume: false },
+    });
   });
 
   test("says that it copied no memory, and refuses memory, a bad count and a paused source", async ({

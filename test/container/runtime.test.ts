@@ -1,5 +1,5 @@
 import { expect } from "vitest";
-import { createOn, test } from "../support/fixtures.ts";
+import { createOn, runtime, test } from "../support/fixtures.ts";
 import { attempt, sh } from "../support/shell.ts";
 
 // The behaviour suite runs under the default runtime. These are the parts of it that a runtime could change.
@@ -25,6 +25,21 @@ test("CPU, memory and disk limits hold", async ({ create }) => {
   expect((await attempt(sandbox, `python3 -c 'b"x" * (1 << 30)'`)).error).toMatch(/out of memory/i);
   expect((await attempt(sandbox, "head -c 200M /dev/zero > filler")).stderr).toContain("No space left");
 });
+
+test.for(["mkfifo /etc/group", "ln -s /dev/ptmx /etc/group"])(
+  "a root with `%s` cannot hold up a boot",
+  async (command, { sandbox }) => {
+    await sh(sandbox, `rm /etc/group && ${command}`, { user: "root" });
+    await sandbox.pause({ keepMemory: false });
+
+    const outcome = await sandbox.connect().then(
+      () => "booted",
+      (error) => error.message,
+    );
+
+    expect(outcome).toMatch(runtime === "runc" ? "its /etc/group is not a regular file" : "booted");
+  },
+);
 
 test("a sandbox outlives the server", async ({ startServer }) => {
   const server = await startServer();

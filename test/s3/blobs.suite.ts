@@ -95,6 +95,13 @@ describe("blob stores", () => {
     expect(urls).toEqual(["/bucket/key"]);
   });
 
+  test("a store that switches protocols fails the call", async () => {
+    const blobs = await storeOnMock((_request, response) =>
+      response.writeHead(101, { connection: "upgrade", upgrade: "other" }).end(),
+    );
+    await expect(blobs.get("key")).rejects.toThrow(/no usable answer/);
+  });
+
   test("a call to a silent store ends with its signal", async () => {
     const stop = new AbortController();
     const blobs = await storeOnMock(() => stop.abort());

@@ -73,7 +73,6 @@ beforeAll(async () => {
   };
   const writer = await create({ volumeMounts } as CreateOptions);
   for (const [name, sandbox] of Object.entries(sandboxes)) await sandbox.files.write("/home/user/own", name);
-  await sandboxes.frozen.files.write("/mnt/shared/note", "on the volume");
   ({ pid: sleeper } = await sandboxes.frozen.commands.run("sleep 600", { background: true, timeoutMs: 0 }));
   await post(`/sandboxes/${sandboxes.frozen.sandboxId}/pause`, {});
   await post(`/sandboxes/${sandboxes.stored.sandboxId}/pause`, { memory: false });
@@ -85,6 +84,8 @@ beforeAll(async () => {
   expect(readdirSync(folder)).toEqual([]);
 
   await server.restart();
+  // The frozen sandbox keeps the volume mounted, so nothing has written this to its image.
+  await writer.files.write("/mnt/shared/note", "on the volume");
   await writer.kill();
   await post(`/sandboxes/${sandboxes.persistent.sandboxId}/pause`, {});
   // What the last server wrote is then still in the database's log.

@@ -45,6 +45,10 @@ test("on a nearly full host disk a pause fails cleanly, a timeout still stops, a
     expect(await eventsOf(server, writer, "sandbox.paused")).toMatchObject([{ reason: "host_disk_full" }]);
     expect(await conditionOf(server, large)).toBe("running");
 
+    await writer.connect();
+    await sh(writer, "rm [0-9]*");
+
+    leaveFree(400);
     const rollback = await server.api("POST", `/sandboxes/${sandbox.sandboxId}/rollback`, {
       json: { snapshotID: snapshotId },
     });

@@ -1,4 +1,5 @@
 import { execFileSync } from "node:child_process";
+import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
 import { createOn, endReasonOf, test } from "../support/fixtures.ts";
@@ -18,6 +19,11 @@ test("a nearly full host disk refuses creates, and ends the sandbox that uses th
     await server.restart();
     const [filler, neighbour] = [await createOn(server), await createOn(server)];
     await neighbour.files.write("kept.txt", "kept");
+    // Its volume is larger than all the rest, but ending it would free none of that.
+    await server.api("POST", "/volumes", { json: { name: "large" } });
+    const holder = await createOn(server, { volumeMounts: { "/mnt/large": "large" } });
+    const [volume] = readdirSync(server.home.volumes);
+    run("fallocate", "--offset=5G", "--length=1G", join(server.home.volumes, volume));
 
     await sh(filler, "dd if=/dev/zero of=first bs=1M count=400 conv=fsync");
     expect((await failureOf(createOn(server))).message).toMatch(/disk has \d+ MiB free/);
@@ -31,6 +37,7 @@ test("a nearly full host disk refuses creates, and ends the sandbox that uses th
     expect(await sh(neighbour, "echo ' and more' >> kept.txt && sync kept.txt && cat kept.txt")).toBe(
       "kept and more",
     );
+    expect(await holder.isRunning()).toBe(true);
     await expect.poll(() => createOn(server).then(Boolean, () => false)).toBe(true);
   } finally {
     await server.stop({ killSandboxes: true }).finally(() => run("umount", "--lazy", server.home.lanes));

@@ -53,3 +53,13 @@ export function withByteFlipped(file: Buffer, at: number): Buffer {
   copy[at]! ^= 1;
   return copy;
 }
+
+/** Makes the first header say that a name of 1 GiB follows. */
+export function withHugeName(tar: Buffer): Buffer {
+  const copy = Buffer.from(tar);
+  copy.write((2 ** 30).toString(8), 124);
+  copy.write("        L", 148);
+  const checksum = copy.subarray(0, 512).reduce((sum, byte) => sum + byte, 0);
+  copy.write(`${checksum.toString(8).padStart(6, "0")}\0`, 148);
+  return copy;
+}

@@ -21,6 +21,7 @@ import {
   snapshotFile,
   tarOf,
   withByteFlipped,
+  withHugeName,
 } from "./snapshot-files.ts";
 
 const CLOSED = { denyOut: ["0.0.0.0/0"] };
@@ -127,6 +128,11 @@ test("a snapshot moves to an installation with another build, and from there bac
     { type: "snapshot.imported", id: body.buildID },
     { type: "snapshot.exported", id: body.buildID },
   ]);
+
+  const gateLayers = () => readdirSync(join(there.server.home.lanes, "gate-layers"));
+  const withIt = gateLayers().length;
+  await Sandbox.deleteSnapshot("moved", there.server.sdk);
+  await expect.poll(gateLayers).toHaveLength(withIt - 1);
 });
 
 test("without its template a file suits only the same build, where it becomes the importing team's own", async () => {
@@ -211,6 +217,11 @@ test("a damaged, foreign or overreaching file is refused with its cause, and lea
     [framed("glovebox snapshot 1\n", [Buffer.from("{")]), /not JSON/],
     [framed("glovebox snapshot 1\n", [Buffer.alloc(4 * 2 ** 20 + 1, " ")]), /over the limit of 4 MiB/],
     [snapshotFile(manifest, [randomBytes(4096), ...layers.slice(1)]), /because of its layer 1/],
+    [snapshotFile(manifest, [gzipSync(layers[0]!), ...layers.slice(1)]), /because of its layer 1/],
+    [
+      snapshotFile(manifest, [withHugeName(await tarOf({ name: "a" })), ...layers.slice(1)]),
+      /memory exhausted/,
+    ],
     [changed({ changes: 7 }), /invalid\. changes/],
     [changed({ image: { ...image, layers: 17 } }), /invalid\. image\.layers/],
     [changed({ image: { ...image, id: "../templates/base" } }), /invalid\. image\.id/],

@@ -4,7 +4,7 @@ import { GloveboxError } from "../../errors.ts";
 import { MIB } from "../../lanes/lane.ts";
 import { environmentOf, notFound, type Sandbox } from "../../sandboxes/sandbox.ts";
 import { ERROR_FORMS, errorBody, retryHeaders, toPublicError } from "../errors.ts";
-import { clientGone, header, isSameSecret, sendJson } from "../http.ts";
+import { clientGone, header, isSameSecret, MAX_TRANSFER_STALL_MS, sendJson } from "../http.ts";
 import type { Services } from "../services.ts";
 import type { Call, Handler } from "./call.ts";
 import { sendConnectError } from "./connect.ts";
@@ -15,7 +15,6 @@ import { Signatures } from "./signatures.ts";
 import { compose, upload } from "./upload.ts";
 
 export const ENVD_PORT = 49983;
-const MAX_TRANSFER_STALL_MS = 10 * 60_000;
 
 export interface Target {
   /** Absent for a signed link. */

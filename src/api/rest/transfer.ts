@@ -9,7 +9,7 @@ import { GloveboxError, hasCode } from "../../errors.ts";
 import { exportSnapshot, OMISSIONS, SNAPSHOT_FORMAT } from "../../sandboxes/export.ts";
 import { importSnapshot } from "../../sandboxes/import.ts";
 import { SectionReader } from "../../sections.ts";
-import { chunksOf } from "../http.ts";
+import { chunksOf, MAX_TRANSFER_STALL_MS } from "../http.ts";
 import type { Services } from "../services.ts";
 import { API_KEY, type App, FAILURE, json } from "./route.ts";
 import { BY_REFERENCE, SnapshotView, snapshotView } from "./snapshots.ts";
@@ -81,6 +81,7 @@ export function addTransferRoutes(app: App, services: Services): void {
   app.openapi(exportRoute, (context) =>
     counted(context.get("teamId"), async () => {
       const snapshot = services.snapshots.get(context.get("teamId"), context.req.valid("param").snapshotID);
+      context.env.incoming.socket.setTimeout(MAX_TRANSFER_STALL_MS);
       if (context.req.method === "HEAD") return context.body(null, 200);
       const withTemplate = context.req.valid("query").template;
       const { omitted, bytes, release } = await exportSnapshot(services, snapshot, { withTemplate });
@@ -96,6 +97,7 @@ export function addTransferRoutes(app: App, services: Services): void {
 
   app.openapi(importRoute, async (context) => {
     const [teamId, name] = [context.get("teamId"), context.req.valid("query").name || undefined];
+    context.env.incoming.socket.setTimeout(MAX_TRANSFER_STALL_MS);
     const file = new SectionReader(chunksOf(context.env.incoming), SNAPSHOT_FORMAT);
     try {
       return await counted(teamId, async () => {

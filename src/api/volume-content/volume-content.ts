@@ -5,14 +5,13 @@ import { z } from "@hono/zod-openapi";
 import { GloveboxError } from "../../errors.ts";
 import type { Volume } from "../../volumes/volumes.ts";
 import { ERROR_FORMS, retryHeaders, toPublicError, validate } from "../errors.ts";
-import { clientGone, header, isSameSecret, sendJson } from "../http.ts";
+import { clientGone, header, isSameSecret, sendJson, MAX_TRANSFER_STALL_MS } from "../http.ts";
 import { type App, json } from "../rest/route.ts";
 import type { Services } from "../services.ts";
 import { ROUTES } from "./routes.ts";
 import { ContentError } from "./schemas.ts";
 
 export const VOLUME_CONTENT_PREFIX = "/volumecontent/";
-const MAX_STALL_MS = 10 * 60_000;
 
 type VolumeContent = (request: IncomingMessage, response: ServerResponse) => Promise<void>;
 
@@ -43,7 +42,7 @@ export function createVolumeContent({ volumes, keepers, log }: Services): Volume
     }
     const query = validate(route.query, Object.fromEntries(new URLSearchParams(search)));
     // A stalled transfer would keep its keeper for ever.
-    request.socket.setTimeout(MAX_STALL_MS);
+    request.socket.setTimeout(MAX_TRANSFER_STALL_MS);
     const signal = clientGone(response);
     await keepers.use(volume, signal, (files, mount) =>
       route.serve(query, { request, response, signal, files, mount }),

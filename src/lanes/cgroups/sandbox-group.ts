@@ -4,7 +4,7 @@
  * so no workload can starve the agent or get it killed.
  * With buckets mounted, a third child holds their daemons. It is never frozen, since what waits on it could not be.
  */
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -164,12 +164,23 @@ export class SandboxGroup {
 
   async thaw(): Promise<void> {
     const [file, value] = this.#tree.dialect.freezing.thaw;
-    for (const folder of this.#freezers())
-      await writeFile(join(folder, file), String(value), { flag: "r+" }).catch(ignoreIfGone);
+    for (const folder of this.#freezers()) {
+      try {
+        // A caller is waiting, and the trips through the thread pool would take longer than the write.
+        writeFileSync(join(folder, file), String(value), { flag: "r+" });
+      } catch (error) {
+        ignoreIfGone(error);
+      }
+    }
   }
 
   async hasAgent(): Promise<boolean> {
     return (await readIfPresent(join(this.#parent.pids, "agent", "cgroup.procs"))) !== "";
+  }
+
+  /** Also those of a runtime that has not started the agent yet. */
+  killAll(): Promise<void> {
+    return killMembers(this.#workFolder("pids")).then(() => this.kill());
   }
 
   async kill(): Promise<void> {

@@ -27,13 +27,14 @@ import type { Step } from "../steps.ts";
 import { findBucketHost } from "./buckets.ts";
 import { diskName, type Disks, isDiskName } from "./disk.ts";
 import { planContainer, SOCKET_NAME } from "./plan.ts";
-import type { Runtime } from "./runtime.ts";
+import { explainRuntimeFailure, type Runtime } from "./runtime.ts";
 import { DISK, stageSteps, UPPER } from "./stage.ts";
 import { countBuckets, explainMountFailure, volumeFlushSteps, volumeSteps } from "./volumes.ts";
 
 /** Every sandbox's socket reads into this, in place of a new buffer each time. */
 const READ_BUFFER = Buffer.allocUnsafeSlow(256 * 1024);
 
+const MAX_START_MS = 60_000;
 const INDEX_PREFIX = "index-";
 
 /** What all of a lane's containers draw on. */
@@ -204,9 +205,15 @@ export class ContainerMachine implements Machine {
       runtime,
       runtimeStateFolder,
     });
-    await spawner.run(plan).catch((error: unknown) => {
-      throw explainMountFailure(error) ?? error;
-    });
+    // The runtime reads a root that a sandbox may have written, and must not be held there for ever.
+    const deadline = setInterval(() => void group.killAll().catch(() => undefined), MAX_START_MS);
+    try {
+      await spawner.run(plan);
+    } catch (error) {
+      throw explainMountFailure(error) ?? explainRuntimeFailure(error) ?? error;
+    } finally {
+      clearInterval(deadline);
+    }
   }
 
   /** The mounts and the loop device go with the last process. `path` goes last, since recovery looks for the folder. */

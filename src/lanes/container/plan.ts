@@ -76,6 +76,7 @@ export function planContainer(container: Container): Step[] {
     ["namespaces", USER_NAMESPACE, NETWORK_NAMESPACE, firstId, IDS_PER_SANDBOX],
     ...rootSteps(container),
     ...container.volumeSteps,
+    ...runtime.readsFiles.map((path): Step => ["require-plain", path, ROOT]),
     ["bind-file", container.agentProgram, agent.program],
     ["create", join(STAGE, "config.json"), JSON.stringify(config)],
     // The runtime starts in `work`, which so becomes the root of the sandbox's cgroup namespace.

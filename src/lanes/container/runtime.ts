@@ -2,6 +2,7 @@
 import { execFile } from "node:child_process";
 import { existsSync } from "node:fs";
 import { promisify } from "node:util";
+import { GloveboxError, messageOf } from "../../errors.ts";
 import { CGROUP_MOUNT } from "../cgroups/hierarchies.ts";
 import { MissingRequirement } from "../lane.ts";
 import { findProgram } from "../programs.ts";
@@ -16,6 +17,17 @@ export interface Runtime {
   /** Steps to take just before it runs. */
   preparation: Step[];
   globalFlags: string[];
+  /** What it opens in the sandbox's root. A pipe or a device there would hold it up. */
+  readsFiles: string[];
+}
+
+export function explainRuntimeFailure(error: unknown): GloveboxError | undefined {
+  const path = /^require-plain (\S+): /m.exec(messageOf(error))?.[1];
+  if (!path) return undefined;
+  return new GloveboxError(
+    "invalid_argument",
+    `The sandbox cannot boot, because its ${path} is not a regular file. Go back to a snapshot from before that changed.`,
+  );
 }
 
 export async function findRuntime(wanted: string | undefined): Promise<Runtime> {
@@ -38,5 +50,12 @@ export async function findRuntime(wanted: string | undefined): Promise<Runtime> 
   const globalFlags = [name === "crun" ? "--cgroup-manager=disabled" : "--rootless=true"];
   // crun refuses hosts that mount both versions of cgroups, even when it is to manage neither.
   const hidden: Step[] = existsSync(HYBRID_MOUNT) ? [["mount-tmpfs", HYBRID_MOUNT, "size=4k"]] : [];
-  return { program, version, globalFlags, preparation: [...hidden, ["make-read-only", CGROUP_MOUNT]] };
+  const readsFiles = name === "runc" ? ["/etc/passwd", "/etc/group"] : [];
+  return {
+    program,
+    version,
+    globalFlags,
+    readsFiles,
+    preparation: [...hidden, ["make-read-only", CGROUP_MOUNT]],
+  };
 }

@@ -4,6 +4,7 @@ import { Agent, type ClientRequestArgs } from "node:http";
 import { isIP } from "node:net";
 import type { Duplex } from "node:stream";
 import { connect as connectTls } from "node:tls";
+import { callbackify } from "node:util";
 import { GloveboxError } from "../errors.ts";
 import type { RuleSet } from "../gate/charter.ts";
 import { refusedChoice } from "../gate/detour.ts";
@@ -65,7 +66,7 @@ export class BucketEndpoint extends Agent {
   }
 
   override createConnection(_options: ClientRequestArgs, done?: Connected): undefined {
-    this.#connect().then((socket) => done!(null, socket), done as (error: Error) => void);
+    callbackify(() => this.#connect())(done!);
   }
 
   async #connect(): Promise<Duplex> {

@@ -81,10 +81,10 @@ describe("a bucket's socket", () => {
 
   test("keeps back the text of an error, which may echo the keys", async ({ server, network }) => {
     const mock = await network.site({
-      handler: ({ url, headers }, response) =>
-        void (url!.includes("list-type")
-          ? response.end("<ListBucketResult/>")
-          : response.writeHead(403).end(`<Code>ExpiredToken</Code>${JSON.stringify(headers)}`)),
+      handler: ({ url, headers }, response) => {
+        if (url!.includes("list-type")) response.end("<ListBucketResult/>");
+        else response.writeHead(403).end(`<Code>ExpiredToken</Code>${JSON.stringify(headers)}`);
+      },
     });
     const bucket = { endpoint: `https://${mock.name}`, sessionToken: "canary-token" };
     const read = await socketOf(server, (await postVolume(server, bucket)).body.name, "read");

@@ -1,7 +1,8 @@
 /** Buckets, from inside sandboxes. */
 import { createHash } from "node:crypto";
 import { readdirSync, readFileSync, readlinkSync } from "node:fs";
-import { describe, expect } from "vitest";
+import { Sandbox, Volume } from "e2b";
+import { describe, expect, vi } from "vitest";
 import { until } from "../support/deadlines.ts";
 import { isAlive, NO_TRACES, processesIn, statusField, tracesOf } from "../support/host.ts";
 import { attempt, background, failureOf, python, sh, waitFor } from "../support/shell.ts";
@@ -16,8 +17,8 @@ describe("a mounted bucket", () => {
     await s3.put(`${prefix.slice(0, -1)}-sibling`, "hidden");
     const [sandbox, other] = await Promise.all([create(at(volume)), create(at(volume))]);
 
-    expect(await sh(sandbox, "cd /mnt/b; find . -type f -exec stat -c '%n %U' {} + -exec cat {} +")).toMatch(
-      /^(hello)?\.\/deep\/er\/from outside\+&é\.txt user(\nhello)?$/,
+    expect(await sh(sandbox, "cd /mnt/b; find . -type f -printf '%P %u'")).toBe(
+      "deep/er/from outside+&é.txt user",
     );
     expect(await sh(sandbox, "ls -A /mnt/b; cat /mnt/b/deep/er/*")).toBe("deep\nhello");
 
@@ -46,6 +47,19 @@ describe("a mounted bucket", () => {
         .digest("hex")}  -`,
     ).toBe(digest);
     expect(await sh(await create(at(volume)), "md5sum < /mnt/b/large")).toBe(digest);
+  });
+
+  test("is mounted in a fork too, and stays out of snapshots", async ({ server, volume, create }) => {
+    const sandbox = await create(at(volume));
+    await sh(sandbox, "echo shared > /mnt/b/a");
+
+    const { body: forks } = await server.api("POST", `/sandboxes/${sandbox.sandboxId}/fork`, { json: {} });
+    const { snapshotId } = await sandbox.createSnapshot();
+
+    const fork = await Sandbox.connect(forks[0].sandbox.sandboxID, server.sdk);
+    const copy = await Sandbox.create(snapshotId, server.sdk);
+    expect([await sh(fork, "cat /mnt/b/a"), await sh(copy, "ls -A /mnt/b")]).toEqual(["shared", ""]);
+    await Promise.all([fork.kill(), copy.kill()]);
   });
 
   test("is read-only to root too", async ({ s3, prefix, volume, create }) => {
@@ -142,7 +156,7 @@ describe("a mounted bucket", () => {
     mock.handler = () => {};
     const sandbox = await create(at(name));
     await (await background(sandbox, "cat /mnt/b/never")).disconnect();
-    await until("the read to arrive", () => mock.requests.some(({ url }) => url.endsWith("/never")));
+    await until("the read to arrive", () => mock.requests.length > 1);
 
     await sandbox.kill();
 
@@ -152,12 +166,25 @@ describe("a mounted bucket", () => {
     await expect.poll(() => mock.openConnections).toBe(0);
   });
 
+  test("works again after an outage", async ({ s3, front, prefix, volume, create }) => {
+    await s3.put(`${prefix}a`, "there");
+    const sandbox = await create(at(volume));
+    front.setDown(true);
+    const before = front.host.connections.length;
+
+    const reading = sh(sandbox, "cat /mnt/b/a");
+    await until("a try", () => front.host.connections.length > before);
+    front.setDown(false);
+
+    expect(await reading).toBe("there");
+  });
+
   test("fails a close whose upload is refused", async ({ server, network, create }) => {
     const mock = await network.site({
-      handler: ({ method, url }, response) =>
-        void (url!.includes("list-type")
-          ? response.end("<ListBucketResult/>")
-          : response.writeHead(method === "HEAD" ? 404 : 403).end()),
+      handler: ({ method, url }, response) => {
+        if (url!.includes("list-type")) response.end("<ListBucketResult/>");
+        else response.writeHead(method === "HEAD" ? 404 : 403).end();
+      },
     });
     const sandbox = await create(
       at((await postVolume(server, { endpoint: `http://${mock.name}` })).body.name),
@@ -166,6 +193,39 @@ describe("a mounted bucket", () => {
     const { stderr } = await attempt(sandbox, python('with open("/mnt/b/a", "w") as file: file.write("x")'));
 
     expect(stderr).toMatch(/PermissionError/);
+  });
+
+  test("serves the content calls", async ({ s3, server, prefix, volume }) => {
+    for (const [name, value] of Object.entries(server.env)) vi.stubEnv(name, value);
+    await s3.put(`${prefix}folder/outside`, "in");
+    const content = await Volume.connect((await server.api("GET", `/volumes/${volume}`)).body.volumeID);
+
+    await content.makeDir("/made");
+    await content.writeFile("/made/file", "out");
+
+    expect(await s3.text(`${prefix}made/file`)).toBe("out");
+    expect(await content.readFile("/folder/outside")).toBe("in");
+    expect((await content.list("/")).map(({ name }) => name).toSorted()).toEqual(["folder", "made"]);
+    await content.remove("/folder");
+    expect(await s3.keys(prefix)).toEqual(["made/file"]);
+    expect((await server.api("DELETE", `/volumes/${volume}`)).status).toBe(204);
+  });
+
+  test("needs room on the sandbox's disk, which bounds what it holds back", async ({
+    server,
+    volume,
+    create,
+  }) => {
+    const sandbox = await create({ ...at(volume), diskSizeMB: 64 });
+    await sh(sandbox, "fallocate -l 50M filler");
+
+    expect((await attempt(sandbox, "head -c 20M /dev/zero > /mnt/b/large")).stderr).toMatch(
+      /No space left|Input.output error/,
+    );
+
+    await server.api("POST", `/sandboxes/${sandbox.sandboxId}/pause`, { json: { memory: false } });
+    await expect(sandbox.connect()).rejects.toThrow(/less than 40 MiB free/);
+    expect((await sandbox.getInfo()).state).toBe("paused");
   });
 
   test("needs s3fs, and says so", async ({ network, volume, create }) => {

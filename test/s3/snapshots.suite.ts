@@ -3,7 +3,10 @@ import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Sandbox } from "e2b";
 import { expect } from "vitest";
+import { readConnection } from "../../src/connection.ts";
+import { glovebox, temporaryHome } from "../cli/launcher.ts";
 import { createOn } from "../support/fixtures.ts";
+import { send } from "../support/http.ts";
 import { BUCKET, KEYS } from "../support/s3.ts";
 import { sh } from "../support/shell.ts";
 import { test } from "./fixtures.ts";
@@ -65,4 +68,33 @@ test("a snapshot reaches the bucket despite a wrong key and an outage, starts fr
   await expect.poll(() => s3.keys(prefix)).toEqual([]);
   const remembered = readFileSync(join(server.home.store, "last-options.json"), "utf8");
   expect(server.log() + remembered + refused.body.message).not.toMatch(/canary(?!-bucket)/i);
+});
+
+test("a server in the background has the keys of the variables, and shows them nowhere", async ({
+  s3,
+  prefix,
+}) => {
+  const home = temporaryHome();
+  const store = `s3://${BUCKET}/${prefix}?endpoint=${s3.bucketAt("").endpoint}`;
+  const env = {
+    AWS_ACCESS_KEY_ID: KEYS.accessKeyId,
+    AWS_SECRET_ACCESS_KEY: KEYS.secretAccessKey,
+    AWS_SESSION_TOKEN: "",
+  };
+  const started = await glovebox(home, ["start", "--port", "0", "--pool", "0", "--blob-store", store], {
+    env,
+  });
+  expect(started.status, started.stderr).toBe(0);
+  const { url, apiKey, pid } = readConnection(home, 0)!;
+  const post = (path: string, json: object) =>
+    send("POST", url + path, { json, headers: { "X-API-Key": apiKey } });
+
+  const { sandboxID } = (await post("/sandboxes", { templateID: "base" })).body;
+  expect((await post(`/sandboxes/${sandboxID}/snapshots`, { durable: true })).body.durable).toBe(true);
+
+  expect(await s3.keys(prefix)).not.toEqual([]);
+  const files = [`/proc/${pid}/cmdline`, home.log, join(home.store, "last-options.json")];
+  expect(started.stderr + files.map((path) => readFileSync(path, "utf8")).join()).not.toMatch(
+    /canary(?!-bucket)/i,
+  );
 });

@@ -66,6 +66,8 @@ export class S3Server {
       dir: folder,
       ip: "127.0.0.1",
       "master.telemetry": false,
+      // A lone master would otherwise wait for an election.
+      "master.peers": "none",
       "master.volumeSizeLimitMB": 256,
       "volume.max": 64,
       "volume.minFreeSpace": "64MiB",

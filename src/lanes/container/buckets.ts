@@ -15,8 +15,9 @@ const LIBRARY_FOLDERS = ["/lib", "/lib64", "/usr/lib", "/usr/lib64"];
 const SYSTEM_FILES = ["/etc/ld.so.cache", "/etc/mime.types"];
 const SANDBOX_USER = 1000;
 
-/** s3fs does not start unless its disk has room for the parts that it may send at once. */
 const [PART_MIB, PARTS_AT_ONCE] = [8, 4];
+/** s3fs does not start unless its disk has room for the parts that it may send at once, and one to spare. */
+const NEEDED_MIB = PART_MIB * (PARTS_AT_ONCE + 1);
 
 const OPTIONS = [
   "url=http://127.0.0.1",
@@ -34,7 +35,9 @@ const OPTIONS = [
   "max_stat_cache_size=10000",
   `multipart_size=${PART_MIB}`,
   `parallel_count=${PARTS_AT_ONCE}`,
-  "retries=3",
+  // Newer versions would otherwise fail even reads once nine tenths of the disk are used.
+  `ensure_diskfree=${PART_MIB}`,
+  "retries=2",
 ];
 
 export interface BucketHost {
@@ -64,9 +67,10 @@ export async function findBucketHost(programsFolder: string): Promise<BucketHost
     throw unavailable('s3fs is not installed. Run "glovebox setup", or "apt-get install s3fs"');
   }
   const { stdout } = await (version ??= promisify(execFile)(S3FS, ["--version"]));
-  // From 1.92 on, a folder that has no object of its own is shown only on request.
+  // From 1.92 on, a folder that has no object of its own is shown only on request,
+  // and a lookup that failed in an outage would be remembered as a missing file.
   const isEarly = Number(/ V1\.(\d+)/.exec(stdout)?.[1]) < 92;
-  const options = isEarly ? OPTIONS : [...OPTIONS, "compat_dir"];
+  const options = isEarly ? OPTIONS : [...OPTIONS, "compat_dir", "disable_noobj_cache"];
   return { options, spawnerProgram: join(programsFolder, "spawner") };
 }
 
@@ -116,7 +120,7 @@ export function explainBucketFailure(error: unknown): GloveboxError | undefined 
   if (!/no enough disk space|bucket-\d+: create: No space/.test(printed)) return undefined;
   return new GloveboxError(
     "disk_full",
-    `A bucket cannot be mounted, because the sandbox's disk has less than ${PART_MIB * PARTS_AT_ONCE} MiB free for files on their way to it. Snapshot the sandbox, and start another from that.`,
+    `A bucket cannot be mounted, because the sandbox's disk has less than ${NEEDED_MIB} MiB free for files on their way to it. Snapshot the sandbox, and start another from that.`,
   );
 }
 

@@ -15,6 +15,8 @@ const AGENT_BEHAVIOURS = [
   "process-trees",
   "pty",
   "reconnect",
+  "services",
+  "volume-content",
 ];
 
 /** One file waits out the SDK's default timeout of a minute. Started first, it waits while the rest run. */
@@ -29,6 +31,8 @@ export default defineConfig({
   test: {
     // Most tests wait on a sandbox, so a few files at once suit even two cores.
     maxWorkers: 3,
+    // A worker then loads the SDK once, and not for every file.
+    isolate: false,
     sequence: { sequencer: LongWaitFirst },
     testTimeout: scaled(120_000),
     hookTimeout: scaled(120_000),

@@ -12,21 +12,31 @@ const PREPARED_HOME = "/var/lib/glovebox-test";
 
 const args = process.argv.slice(2);
 
-async function step(argv, env) {
-  const status = await runAttached(argv, { env: { ...process.env, ...env } });
-  if (status !== 0) process.exit(status);
+/** Resolves to the status of the first that fails, or to 0. */
+async function runInOrder(commands, env) {
+  for (const argv of commands) {
+    const status = await runAttached(argv, { env: { ...process.env, ...env } });
+    if (status !== 0) return status;
+  }
+  return 0;
 }
 
 void runSetup(["npm", "test"], async () => {
   checkPlatform();
   process.chdir(join(import.meta.dirname, ".."));
-  await prepareHost(missingPackages(["build", "run", "test"]));
+  await prepareHost(missingPackages(["build", "run"]));
   await prepareCheckout();
   if (!isRoot()) process.exit(await runAsRoot([import.meta.filename, ...args]));
 
   process.on("exit", returnToOwner);
-  await step(["./glovebox", "setup"], { GLOVEBOX_HOME: PREPARED_HOME });
-  await step(["npm", "run", "--silent", "lint"]);
-  await step(["npm", "run", "--silent", "typecheck"]);
-  await step(["node_modules/.bin/vitest", "run", ...args]);
+  // On a fresh machine each of these keeps one core busy for minutes.
+  const statuses = await Promise.all([
+    runInOrder([["./glovebox", "setup"]], { GLOVEBOX_HOME: PREPARED_HOME }),
+    runInOrder([
+      [process.execPath, "scripts/setup/host.js", ...missingPackages(["test"])],
+      ["npm", "run", "--silent", "lint"],
+      ["npm", "run", "--silent", "typecheck"],
+    ]),
+  ]);
+  process.exit(statuses.find(Boolean) ?? (await runInOrder([["node_modules/.bin/vitest", "run", ...args]])));
 });

@@ -96,7 +96,7 @@ export class Archive {
         .select("id")
         .distinct()
         .where("layer_id", "=", layerId)
-        .where(({ not, exists, ref }) => not(exists(sharers.where("other.id", "=", ref("chunks.id"))))),
+        .where((row) => row.not(row.exists(sharers.where("other.id", "=", row.ref("chunks.id"))))),
     );
     for await (const batch of batchesOf(own))
       await allOf(batch.map(({ id }) => this.#blobs.delete(chunkKey(teamId, id), signal)));

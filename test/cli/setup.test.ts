@@ -51,7 +51,7 @@ test("a failed install quotes apt and gives the command to retry", () => {
 async function builtCheckout() {
   const lock = JSON.stringify({ packages: { "": {}, "node_modules/a": { version: "1.0.0" } } });
   const sources = { "src/cli/main.ts": "", "native/agent/main.c": "" };
-  const outputs = { "dist/cli.js": "", "dist/agent": "", "dist/spawner": "" };
+  const outputs = { "dist/cli.js": "", "dist/agent": "", "dist/spawner": "", "dist/layers": "" };
   const root = temporaryFolder({
     ...sources,
     ...outputs,

@@ -20,7 +20,7 @@ test("a frozen sandbox outlives the server and systemd's reloads, and keeps its 
   await glovebox(home, START);
   const sandbox = await createSmallSandbox(home);
   const sleeper = await sh(sandbox, "echo kept > file; sleep 6000 & echo $!");
-  const events = () => readFileSync(join(cgroupFolderOf(sandbox), "cgroup.events"), "utf8");
+  const events = () => readFileSync(join(cgroupFolderOf(sandbox), "work/cgroup.events"), "utf8");
 
   await sandbox.pause();
   await glovebox(home, ["stop"]);

@@ -1,23 +1,21 @@
 import { defineConfig } from "vitest/config";
 import { BaseSequencer, type TestSpecification } from "vitest/node";
 import { SANITIZED } from "./test/agent/build-sanitized.ts";
+import { LENGTH } from "./test/layers/seeds.ts";
 import { PATIENCE_MS, scaled } from "./test/support/deadlines.ts";
 
 const lanes = (process.env.GLOVEBOX_TEST_LANES || "container").split(",");
 
-/** These run a second time, with an agent that was built with ASan and UBSan. */
-const AGENT_BEHAVIOURS = [
-  "backpressure",
-  "command*",
-  "file-metadata",
-  "file-watch",
-  "files",
-  "process-trees",
-  "pty",
-  "reconnect",
-  "services",
-  "volume-content",
-];
+/** These run a second time, with an agent that was built with ASan and UBSan. The slow ones do only in a longer run. */
+const AGENT_TESTS = [
+  "behaviour/{command*,file-metadata,files,pty,services,volume-content}",
+  ...(LENGTH > 1
+    ? ["behaviour/{backpressure,file-watch,process-trees,reconnect}", "network/{streams,dns}"]
+    : []),
+].map((files) => `test/${files}.test.ts`);
+
+/** Its thousand processes can hold up the kernel's locks, and with them every other test. */
+const RUNS_ALONE = "test/behaviour/fork-bomb.test.ts";
 
 /** One file waits out the SDK's default timeout of a minute. Started first, it waits while the rest run. */
 class LongWaitFirst extends BaseSequencer {
@@ -43,7 +41,21 @@ export default defineConfig({
     projects: [
       ...lanes.map((lane) => ({
         extends: true as const,
-        test: { name: `lane:${lane}`, include: ["test/{behaviour,network}/**/*.test.ts"], provide: { lane } },
+        test: {
+          name: `lane:${lane}`,
+          include: ["test/{behaviour,network}/**/*.test.ts"],
+          exclude: [RUNS_ALONE],
+          provide: { lane },
+        },
+      })),
+      ...lanes.map((lane, index) => ({
+        extends: true as const,
+        test: {
+          name: `alone:${lane}`,
+          include: [RUNS_ALONE],
+          provide: { lane },
+          sequence: { groupOrder: 1 + index },
+        },
       })),
       ...["crun", "runc"].map((runtime) => ({
         extends: true as const,
@@ -53,11 +65,7 @@ export default defineConfig({
         extends: true,
         test: {
           name: "sanitized",
-          include: [
-            "test/agent/**/*.test.ts",
-            `test/behaviour/{${AGENT_BEHAVIOURS.join(",")}}.test.ts`,
-            "test/network/{streams,dns}.test.ts",
-          ],
+          include: ["test/agent/**/*.test.ts", ...AGENT_TESTS],
           globalSetup: "test/agent/build-sanitized.ts",
           env: { GLOVEBOX_TEST_BUILD: SANITIZED },
           provide: { lane: "container" },

@@ -1,21 +1,7 @@
 import { expect } from "vitest";
 import { test } from "../support/fixtures.ts";
 import { attempt, background, python, resultOf, sh, waitFor } from "../support/shell.ts";
-
-// It stops by itself, so that a missing limit fails the test and does the host no harm.
-const COUNT_FORKS = `perl -e '
-  my @children;
-  while (@children < 2000 and defined(my $pid = fork)) { $pid or sleep 600 and exit; push @children, $pid }
-  print scalar @children;
-  kill "KILL", @children;
-  1 while wait > 0'`;
-
-const processCount = async (sandbox) => Number(await sh(sandbox, "ls -d /proc/[0-9]* | wc -l"));
-
-async function expectToWork(sandbox) {
-  await sandbox.files.write("check", "working");
-  expect(await sh(sandbox, "cat check")).toBe("working");
-}
+import { COUNT_FORKS, expectToWork } from "./probes.ts";
 
 test("a command that runs out of memory dies alone, and is told why", async ({ sandbox }) => {
   const bystander = await background(sandbox, "sleep 600");
@@ -65,27 +51,6 @@ test("the limit is the sandbox's, so a second command gets no processes of its o
 
   await hoarder.kill();
   await expect.poll(() => sh(sandbox, "echo again | cat")).toBe("again");
-});
-
-test("a fork bomb leaves its neighbour answering, and can be killed", async ({ create }) => {
-  const [sandbox, neighbour] = await Promise.all([create({ cpuCount: 1 }), create()]);
-  expect(Number(await sh(sandbox, COUNT_FORKS))).toBeLessThan(1024);
-
-  const bomb = await background(
-    sandbox,
-    `exec perl -e '$| = 1; 1 while defined fork; print "!"; fork while 1'`,
-  );
-  await expect
-    .poll(async () => {
-      await expectToWork(neighbour);
-      return bomb.stdout;
-    })
-    .not.toBe("");
-  for (let count = 0; count < 5; count++) await expectToWork(neighbour);
-
-  expect(await bomb.kill()).toBe(true);
-  expect(await resultOf(bomb.wait())).toMatchObject({ exitCode: -1 });
-  await expect.poll(() => processCount(sandbox)).toBeLessThan(10);
 });
 
 test("busy processes share the sandbox's one CPU, even if they ask for more", async ({ create }) => {

@@ -16,7 +16,7 @@ export default defineConfig({
     reporters: ["verbose"],
     projects: [
       project("cgroup2", ["test/cgroup2/checks/*.check.ts"]),
-      project("lane:container", ["test/behaviour/{main-job,limits,resources}.test.ts"], {
+      project("lane:container", ["test/behaviour/{main-job,limits,fork-bomb,resources}.test.ts"], {
         lane: "container",
       }),
       project("crun", ["test/container/cleanup.test.ts"], { runtime: "crun" }),

@@ -1,11 +1,13 @@
 /** Runs the real `./glovebox`, as a user's shell would. */
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { rmSync } from "node:fs";
+import { existsSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { buffer, text } from "node:stream/consumers";
 import { onTestFinished } from "vitest";
+import { readConnection } from "../../src/connection.ts";
 import type { Home } from "../../src/home.ts";
+import { isAlive, subfolders } from "../support/host.ts";
 import { makeHome } from "../support/server.ts";
 
 export const CHECKOUT = join(import.meta.dirname, "../..");
@@ -31,12 +33,21 @@ export function glovebox(home: Home, args: string[], { input = "" as string | Bu
   return finished(child);
 }
 
+function hasCgroups(home: Home): boolean {
+  const record = join(home.lanes, "container-state/cgroups.json");
+  return existsSync(record) && existsSync(JSON.parse(readFileSync(record, "utf8")).folders.memory);
+}
+
 /** A data folder that is emptied of its server and sandboxes when the test ends. */
 export function temporaryHome(): Home {
   const home = makeHome();
   onTestFinished(async () => {
-    const { status, stderr } = await glovebox(home, ["stop", "--kill"]);
-    if (status !== 0) throw new Error(stderr);
+    const pid = readConnection(home, 0)?.pid;
+    // With no server, this would start one.
+    if ((pid && isAlive(pid)) || subfolders(join(home.lanes, "container")).length > 0 || hasCgroups(home)) {
+      const { status, stderr } = await glovebox(home, ["stop", "--kill"]);
+      if (status !== 0) throw new Error(stderr);
+    }
     rmSync(home.root, { recursive: true });
   });
   return home;

@@ -397,7 +397,8 @@ describe.for(WAYS.filter(({ isHttp2 }) => isHttp2))("over $way alone", (way) => 
     guest,
   }) => {
     const { serveStreams, at, origin } = toolsFor(way, host, guest);
-    const size = 200_000;
+    // Within HTTP/2's first window, so that the host can finish however much the gate chooses to take.
+    const size = 65_000;
     await serveStreams((stream) => {
       stream.respond({ ":status": 200 });
       stream.end(Buffer.alloc(size));

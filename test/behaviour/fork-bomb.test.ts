@@ -1,0 +1,27 @@
+import { expect } from "vitest";
+import { test } from "../support/fixtures.ts";
+import { background, resultOf, sh } from "../support/shell.ts";
+import { COUNT_FORKS, expectToWork } from "./probes.ts";
+
+const processCount = async (sandbox) => Number(await sh(sandbox, "ls -d /proc/[0-9]* | wc -l"));
+
+test("a fork bomb leaves its neighbour answering, and can be killed", async ({ create }) => {
+  const [sandbox, neighbour] = await Promise.all([create({ cpuCount: 1 }), create()]);
+  expect(Number(await sh(sandbox, COUNT_FORKS))).toBeLessThan(1024);
+
+  const bomb = await background(
+    sandbox,
+    `exec perl -e '$| = 1; 1 while defined fork; print "!"; fork while 1'`,
+  );
+  await expect
+    .poll(async () => {
+      await expectToWork(neighbour);
+      return bomb.stdout;
+    })
+    .not.toBe("");
+  for (let count = 0; count < 5; count++) await expectToWork(neighbour);
+
+  expect(await bomb.kill()).toBe(true);
+  expect(await resultOf(bomb.wait())).toMatchObject({ exitCode: -1 });
+  await expect.poll(() => processCount(sandbox)).toBeLessThan(10);
+});

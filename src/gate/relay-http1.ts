@@ -209,6 +209,9 @@ export function relayHttp1(
   socket.once("close", closeIfIdle);
   client.once("end", passEnd).once("close", () => socket.destroy());
   server.emit("connection", client);
+  // Node announces a resume a tick late, even if it has paused again since. Its server would then read on for good,
+  // because a socket that is paused already announces no further pause.
+  client.on("resume", () => client.isPaused() && client.emit("pause"));
 }
 
 function framingOf({ method = "", headers }: IncomingMessage): Header[] {

@@ -8,9 +8,12 @@ const lanes = (process.env.GLOVEBOX_TEST_LANES || "container").split(",");
 
 /** These run a second time, with an agent that was built with ASan and UBSan. The slow ones do only in a longer run. */
 const AGENT_TESTS = [
-  "behaviour/{command*,file-metadata,files,pty,services,volume-content}",
+  "behaviour/{command*,file-metadata,files,pty}",
   ...(LENGTH > 1
-    ? ["behaviour/{backpressure,file-watch,process-trees,reconnect}", "network/{streams,dns}"]
+    ? [
+        "behaviour/{backpressure,file-watch,process-trees,reconnect,services,volume-content}",
+        "network/{streams,dns}",
+      ]
     : []),
 ].map((files) => `test/${files}.test.ts`);
 

@@ -41,11 +41,14 @@ export async function boot(lane: Lane, blueprint: Blueprint, onLost: LossHandler
 export async function greet(machine: Machine, resources: Resources, onLost: LossHandler): Promise<Instance> {
   const instance = await connectTo(machine, resources, onLost);
   if (!instance) throw new Error("the agent exited");
-  const timer = setTimeout(() => instance.guest.disconnect(), ANSWER_TIMEOUT_MS);
-  const answered = await instance.guest.greeted;
-  clearTimeout(timer);
-  if (!answered) throw new Error("the agent did not answer");
+  if (!(await answersWithin(instance, ANSWER_TIMEOUT_MS))) throw new Error("the agent did not answer");
   return instance;
+}
+
+/** Hangs up on an agent that takes longer. */
+export function answersWithin({ guest }: Instance, ms: number): Promise<boolean> {
+  const timer = setTimeout(() => guest.disconnect(), ms);
+  return guest.greeted.finally(() => clearTimeout(timer));
 }
 
 /** Runs a program as the image's user, to its end. Its output is discarded. */

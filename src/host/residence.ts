@@ -12,7 +12,7 @@ import {
 } from "../lanes/lane.ts";
 import { type Capacity, freeDiskMiB } from "./capacity.ts";
 import type { Condition } from "./host.ts";
-import { connectTo, greet, type Instance, type LossHandler } from "./instance.ts";
+import { answersWithin, connectTo, greet, type Instance, type LossHandler } from "./instance.ts";
 import { Meter } from "./meter.ts";
 
 const AGENT_TIMEOUT_MS = 10_000;
@@ -131,7 +131,7 @@ export class Residence {
         },
       );
       // An agent that was killed while it was frozen may die only now, and can be dialled until it has.
-      if (!instance || !(await answers(instance))) return false;
+      if (!instance || !(await answersWithin(instance, WAKE_TIMEOUT_MS))) return false;
       this.#connect(instance);
       return true;
     });
@@ -219,11 +219,6 @@ export class Residence {
     this.#resources = resources;
     if (this.#link) this.#link.instance.resources = resources;
   }
-}
-
-async function answers({ guest }: Instance): Promise<boolean> {
-  const timer = setTimeout(() => guest.disconnect(), WAKE_TIMEOUT_MS);
-  return guest.greeted.finally(() => clearTimeout(timer));
 }
 
 function noRoomToFlush(freeMiB: number, neededMiB: number): GloveboxError {

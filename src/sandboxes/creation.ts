@@ -9,7 +9,14 @@ import type { Network } from "./network.ts";
 import { checkEgress, openGate } from "./opening.ts";
 import type { Context } from "./parts.ts";
 import type { Pauses } from "./pauses.ts";
-import { findLane, findTemplate, fitResources, templateNameOf, type WantedResources } from "./placement.ts";
+import {
+  cameFrom,
+  findLane,
+  findTemplate,
+  fitResources,
+  templateNameOf,
+  type WantedResources,
+} from "./placement.ts";
 import type { Idempotency } from "./records.ts";
 import { type Lifecycle, NEVER, type Sandbox, type Seed, type Service } from "./sandbox.ts";
 import { type Supervision, withServices } from "./supervision.ts";
@@ -119,9 +126,7 @@ export class Creation {
       request.network.allowOut?.includes(rule),
     );
     const agreements = {
-      template: [existing.template, templateNameOf(existing.snapshot ?? "")].includes(
-        templateNameOf(request.template),
-      ),
+      template: cameFrom(existing, request.template),
       lane: has(existing, { lane: request.lane }),
       resources: has(existing.resources, request.resources),
       network:

@@ -3,6 +3,7 @@ import { GloveboxError } from "../errors.ts";
 import type { Host } from "../host/host.ts";
 import type { Image, Templates } from "../images/image.ts";
 import type { LaneDescriptor, Resources } from "../lanes/lane.ts";
+import type { Sandbox } from "./sandbox.ts";
 
 export type WantedResources = { [Name in keyof Resources]?: number | undefined };
 
@@ -14,6 +15,11 @@ const UNITS: Record<keyof Resources, string> = {
 
 export function templateNameOf(reference: string): string {
   return reference.replace(/:default$/, "");
+}
+
+/** By its template's name, or by its snapshot's. */
+export function cameFrom({ template, snapshot = "" }: Sandbox, reference: string): boolean {
+  return [template, templateNameOf(snapshot)].includes(templateNameOf(reference));
 }
 
 export async function findTemplate(templates: Templates, reference: string): Promise<Image> {

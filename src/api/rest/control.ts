@@ -1,9 +1,7 @@
 /** The operator's routes. */
 import { createRoute, z } from "@hono/zod-openapi";
 import type { Services } from "../services.ts";
-import { type App, body, FAILURE, json } from "./route.ts";
-
-const CONTROL_TOKEN = [{ controlToken: [] }];
+import { type App, body, CONTROL_TOKEN, FAILURE, json } from "./route.ts";
 
 const Status = z.object({
   pid: z.int(),

@@ -1,10 +1,10 @@
 /** Listing sandboxes, with filters and pages. */
 import { unescape } from "node:querystring";
 import { createRoute, z } from "@hono/zod-openapi";
-import { templateNameOf } from "../../sandboxes/placement.ts";
+import { cameFrom } from "../../sandboxes/placement.ts";
 import type { Sandbox } from "../../sandboxes/sandbox.ts";
 import type { Services } from "../services.ts";
-import { API_KEY, type App, FAILURE, json, pageSize } from "./route.ts";
+import { API_KEY, type App, cursorAt, FAILURE, json, NextCursor, pageSize } from "./route.ts";
 import { ListedSandbox } from "./schemas.ts";
 import { listed, publicState } from "./views.ts";
 
@@ -23,14 +23,10 @@ const Query = z.object({
   startedAfter: z.iso.datetime({ offset: true }).optional(),
   order: z.enum(["asc", "desc"]).default("desc"),
   limit: pageSize(100),
-  nextToken: z
-    .string()
-    .regex(/^\d{15}-\w+$/, { error: "pass on the X-Next-Token of the last page unchanged" })
-    .optional(),
+  nextToken: NextCursor,
 });
 
-/** Sorts as the list does, and stays valid when its sandbox ends. */
-const cursorOf = ({ startedAt, id }: Sandbox): string => `${String(startedAt).padStart(15, "0")}-${id}`;
+const cursorOf = ({ startedAt, id }: Sandbox): string => cursorAt(startedAt, id);
 
 function matcher({
   metadata,
@@ -45,8 +41,7 @@ function matcher({
   return (sandbox) =>
     pairs.every(([key = "", ...value]) => sandbox.metadata[key] === value.join("=")) &&
     (!state || String(state).includes(publicState(sandbox))) &&
-    (!template ||
-      [sandbox.template, templateNameOf(sandbox.snapshot ?? "")].includes(templateNameOf(template))) &&
+    (!template || cameFrom(sandbox, template)) &&
     (!startedAfter || sandbox.startedAt >= Date.parse(startedAfter));
 }
 

@@ -23,8 +23,19 @@ export function body<Schema extends z.ZodType>(schema: Schema): Json<Schema> & {
 
 export const FAILURE = { default: json(ErrorBody, "What went wrong.") };
 export const API_KEY = [{ apiKey: [] }];
+export const CONTROL_TOKEN = [{ controlToken: [] }];
 export const BY_ID = z.object({ sandboxID: z.string() });
 
 export function pageSize(max: number): z.ZodType<number> {
   return z.coerce.number().int().min(1).max(max).default(max);
+}
+
+export const NextCursor = z
+  .string()
+  .regex(/^\d{15}-\w+$/, { error: "pass on the X-Next-Token of the last page unchanged" })
+  .optional();
+
+/** Sorts by time, and stays valid when its item is gone. */
+export function cursorAt(time: number, id: string): string {
+  return `${String(time).padStart(15, "0")}-${id}`;
 }

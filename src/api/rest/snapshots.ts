@@ -4,7 +4,7 @@ import { GloveboxError, messageOf } from "../../errors.ts";
 import { layersOf } from "../../layers/stack.ts";
 import type { Snapshot } from "../../sandboxes/snapshots.ts";
 import type { Services } from "../services.ts";
-import { API_KEY, type App, body, BY_ID, FAILURE, json, pageSize } from "./route.ts";
+import { API_KEY, type App, body, BY_ID, cursorAt, FAILURE, json, NextCursor, pageSize } from "./route.ts";
 
 export const NeedsMemory = z
   .boolean()
@@ -54,10 +54,7 @@ const list = createRoute({
       name: z.string().optional().describe("Without a tag, it matches every tag."),
       superseded: z.stringbool().default(false).describe("Also those whose name a newer snapshot has taken."),
       limit: pageSize(100),
-      nextToken: z
-        .string()
-        .regex(/^\d{15}-\w+$/, { error: "pass on the X-Next-Token of the last page unchanged" })
-        .optional(),
+      nextToken: NextCursor,
     }),
   },
   responses: { 200: json(z.array(SnapshotView), "One page. X-Next-Token leads to the next."), ...FAILURE },
@@ -93,7 +90,7 @@ export function snapshotView(
   };
 }
 
-const cursorOf = ({ createdAt, id }: Snapshot): string => `${String(createdAt).padStart(15, "0")}-${id}`;
+const cursorOf = ({ createdAt, id }: Snapshot): string => cursorAt(createdAt, id);
 
 export function addSnapshotRoutes(app: App, services: Services): void {
   const { sandboxes, snapshots, layers, templates } = services;

@@ -2,9 +2,7 @@
 import { createRoute, z } from "@hono/zod-openapi";
 import { Storage } from "../../sandboxes/storage.ts";
 import type { Services } from "../services.ts";
-import { type App, body, FAILURE, json } from "./route.ts";
-
-const CONTROL_TOKEN = [{ controlToken: [] }];
+import { type App, body, CONTROL_TOKEN, FAILURE, json } from "./route.ts";
 
 const Share = z
   .object({ count: z.int(), bytes: z.int(), reclaimableBytes: z.int().describe("What a prune would free.") })

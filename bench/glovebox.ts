@@ -1,6 +1,6 @@
 /** The product: a real server process, used through the SDK. */
 import { Sandbox, type SandboxOpts } from "e2b";
-import type { PoolReport } from "../src/host/host.ts";
+import type { PoolReport } from "../src/host/pool.ts";
 import type { Network } from "../test/network/harness/network.ts";
 import { until } from "../test/support/deadlines.ts";
 import { type ServerSettings, TestServer } from "../test/support/server.ts";

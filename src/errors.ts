@@ -28,6 +28,10 @@ export type ErrorCode =
   | "deadline_exceeded"
   /** The host has no room for the sandbox. */
   | "sandbox_capacity_unavailable"
+  /** The template is still being built, or the image pulled. That goes on. */
+  | "template_not_ready"
+  /** An image's registry cannot be reached, or keeps failing. */
+  | "registry_unavailable"
   /** The blob store cannot be reached, or refused. */
   | "blob_store_unavailable"
   /** Stored data is missing, or is not what was stored. */
@@ -56,6 +60,10 @@ export class GloveboxError extends Error {
     this.code = code;
     this.details = options.details ?? {};
   }
+}
+
+export function invalid(message: string): GloveboxError {
+  return new GloveboxError("invalid_argument", message);
 }
 
 export function messageOf(error: unknown): string {

@@ -15,9 +15,13 @@ export class Holds {
     return this.#counts.has(id);
   }
 
+  count(id: string): number {
+    return this.#counts.get(id) ?? 0;
+  }
+
   take(ids: string[]): Release {
     const held = [...ids];
-    for (const id of held) this.#counts.set(id, (this.#counts.get(id) ?? 0) + 1);
+    for (const id of held) this.#counts.set(id, this.count(id) + 1);
     return () => {
       for (const id of held.splice(0)) {
         const left = this.#counts.get(id)! - 1;

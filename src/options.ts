@@ -1,12 +1,18 @@
 import type { Bucket } from "./s3-bucket.ts";
 
 /** What an operator can set when starting the server. */
-export interface ServerOptions extends GateOptions, PreviewOptions {
+export interface ServerOptions extends GateOptions, PreviewOptions, RegistryOptions {
   host: string;
   /** Absent means the port that this data folder used last, else `DEFAULT_PORT`, else any free one. */
   port?: number;
   /** How many untouched `base` sandboxes wait for a caller. 0 turns the pool off. */
   pool: number;
+  /** In MiB, for all pools together. Absent means a quarter of what sandboxes may use. */
+  poolMemory?: number;
+  /** In MiB, for the pulled layers, build steps and uploads that nothing uses. */
+  imageCache: number;
+  /** In MiB, unpacked, for one image or upload. */
+  maxImageSize: number;
   /** The sandboxes' memory limits may add up to this many times the memory that the host gives them. */
   overcommit: number;
   /** The name or path of crun or runc. Absent means the first of them on the PATH. */
@@ -33,6 +39,15 @@ export interface GateOptions {
   mirror?: Mirrors;
 }
 
+export interface RegistryOptions {
+  /** The registry of a reference that names none. Absent means `docker.io`, and `none` refuses such references. */
+  defaultRegistry?: string;
+  /** URLs of registries that teams may pull from although they are private, or speak plain HTTP. */
+  registry?: string[];
+  /** Each is `REGISTRY=URL`, or a URL for `docker.io`. They are tried in order, before the registry itself. */
+  registryMirror?: string[];
+}
+
 export const MIRROR_KINDS = ["apt", "apt-security", "npm", "pip"] as const;
 
 /** URLs. */
@@ -54,4 +69,10 @@ export interface PreviewOptions {
 
 export const DEFAULT_PORT = 4280;
 
-export const DEFAULT_OPTIONS: ServerOptions = { host: "127.0.0.1", pool: 8, overcommit: 32 };
+export const DEFAULT_OPTIONS: ServerOptions = {
+  host: "127.0.0.1",
+  pool: 8,
+  overcommit: 32,
+  imageCache: 20_480,
+  maxImageSize: 32_768,
+};

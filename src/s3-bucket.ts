@@ -1,5 +1,5 @@
 /** Where an S3 bucket is and how to sign for it, alike for the blob store and for volumes. */
-import { GloveboxError } from "./errors.ts";
+import { invalid } from "./errors.ts";
 
 export interface BucketLocation {
   name: string;
@@ -63,8 +63,4 @@ function checkEndpoint(text: string): string {
   throw invalid(
     "An endpoint is an http:// or https:// URL with no login or query, such as https://s3.example.com.",
   );
-}
-
-function invalid(message: string): GloveboxError {
-  return new GloveboxError("invalid_argument", message);
 }

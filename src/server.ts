@@ -6,23 +6,28 @@ import { pino } from "pino";
 import { createListener } from "./api/listener.ts";
 import { siteOf } from "./api/previews/site.ts";
 import { openBlobs } from "./blobs/open.ts";
+import { Builds } from "./builds/builds.ts";
+import { Uploads } from "./builds/uploads.ts";
 import { readConnection, writeConnection } from "./connection.ts";
 import { GloveboxError } from "./errors.ts";
+import type { RuleSet } from "./gate/charter.ts";
 import { Gate } from "./gate/gate.ts";
 import { type Home, invokingUid, prepareHome } from "./home.ts";
-import { Capacity, memoryForSandboxesMiB } from "./host/capacity.ts";
+import { Capacity, freeDiskMiB, memoryForSandboxesMiB, MIN_FREE_DISK_MIB } from "./host/capacity.ts";
 import { checkLane, type LaneCheck } from "./host/lane-check.ts";
 import { LocalHost } from "./host/local-host.ts";
 import { VolumeDisks } from "./host/volume-disks.ts";
 import { RESERVE_BYTES, WorkingCopies } from "./host/working-copies.ts";
-import type { Image, Templates } from "./images/image.ts";
+import type { Templates } from "./images/image.ts";
 import { openTemplates } from "./images/templates.ts";
 import { openContainerLane } from "./lanes/container/lane.ts";
-import type { Lane } from "./lanes/lane.ts";
+import { type Lane, MIB } from "./lanes/lane.ts";
 import { Archive } from "./layers/archive.ts";
+import { LayerCache } from "./layers/cache.ts";
 import { Layers } from "./layers/layers.ts";
 import { Ledger } from "./ledger/ledger.ts";
 import { listen } from "./listen.ts";
+import { Registries } from "./oci/registries.ts";
 import type { ServerOptions } from "./options.ts";
 import { Charters } from "./sandboxes/charters.ts";
 import { Records } from "./sandboxes/records.ts";
@@ -34,6 +39,12 @@ import { Policies } from "./teams/policies.ts";
 import { Secrets } from "./teams/secrets.ts";
 import { Teams } from "./teams/teams.ts";
 import { Vault } from "./teams/vault.ts";
+import { Catalogue } from "./templates/catalogue.ts";
+import { Pulls } from "./templates/pulls.ts";
+import { Sources } from "./templates/sources.ts";
+import { Toolbox } from "./templates/toolbox.ts";
+import { Warmth } from "./templates/warmth.ts";
+import { Workbenches } from "./templates/workbench.ts";
 import { Buckets } from "./volumes/buckets.ts";
 import { Keepers } from "./volumes/keepers.ts";
 import { Volumes } from "./volumes/volumes.ts";
@@ -50,6 +61,7 @@ export interface RunningServer {
 
 /** The build puts the C programs and the SQLite worker beside this file. */
 const BUILT = import.meta.dirname;
+const RECIPES = join(BUILT, "../templates");
 const DEFAULT_TEAM = "default";
 
 export async function startServer(home: Home, options: ServerOptions): Promise<RunningServer> {
@@ -87,6 +99,7 @@ export async function startServer(home: Home, options: ServerOptions): Promise<R
     });
     undo.push(() => gate.close());
     const templates = openTemplates(home);
+    await checkHasBase(templates);
     const copies = new WorkingCopies(realpathSync(home.layers), BUILT);
     undo.push(() => copies.close());
     const blobs = openBlobs(options.blobStore, {
@@ -104,26 +117,25 @@ export async function startServer(home: Home, options: ServerOptions): Promise<R
       gate,
     });
     undo.push(() => layers.close());
-    const snapshots = new Snapshots({ store, ledger, vault, teams, layers, templates });
+    const catalogue = new Catalogue({ store, ledger, layers, vault });
+    const snapshots = new Snapshots({ store, ledger, vault, teams, layers, catalogue });
+    const isDiskLow = (): boolean => freeDiskMiB(home.layers) < 2 * MIN_FREE_DISK_MIB;
+    const cache = new LayerCache({ store, layers, budgetBytes: options.imageCache * MIB, isDiskLow, log });
+    undo.push(() => cache.close());
     await layers.load();
-    await snapshots.load();
+    await Promise.all([snapshots.load(), catalogue.load(), cache.load()]);
     const disks = new VolumeDisks(realpathSync(home.volumes), BUILT);
     undo.push(() => disks.close());
     const charters = new Charters(policies, secrets);
-    const buckets = new Buckets({
-      folder: realpathSync(home.volumes),
-      egress: gate.parts,
-      ruleSetsOf: (teamId) => charters.charterOf(teamId, {}).ruleSets,
-      log,
-    });
+    const ruleSetsOf = (teamId: string): RuleSet[] => charters.charterOf(teamId, {}).ruleSets;
+    const buckets = new Buckets({ folder: realpathSync(home.volumes), egress: gate.parts, ruleSetsOf, log });
     undo.push(() => buckets.close());
     const volumes = new Volumes({ store, ledger, vault, disks, buckets });
     await volumes.load();
 
     const memoryMiB = memoryForSandboxesMiB();
     const host = new LocalHost({
-      pooledImage: await baseImage(templates),
-      poolSize: options.pool,
+      poolMemoryMiB: options.poolMemory ?? memoryMiB / 4,
       lanes: await openLanes(home.lanes, memoryMiB, options),
       capacity: new Capacity(home.lanes, memoryMiB, options.overcommit),
       gate,
@@ -133,16 +145,48 @@ export async function startServer(home: Home, options: ServerOptions): Promise<R
     });
     undo.push(() => host.close());
     const records = new Records(store, ledger, vault);
-    const shared = { host, templates, layers, snapshots, volumes, ledger, log };
-    const sandboxes = new Sandboxes({
-      ...shared,
+    const parts = {
+      host,
+      templates,
+      layers,
+      cache,
+      copies,
+      catalogue,
+      snapshots,
+      volumes,
       records,
       charters,
+      store,
+      teams,
+      ledger,
+      log,
+    };
+    const registries = new Registries({ ...options, egress: gate.parts, ruleSetsOf, secrets });
+    undo.push(() => registries.close());
+    const toolbox = new Toolbox({ ...parts, scriptsFolder: join(RECIPES, "toolbox"), programsFolder: BUILT });
+    const workbenches = new Workbenches({ ...parts, toolbox });
+    const maxImageBytes = options.maxImageSize * MIB;
+    const pulls = new Pulls({ ...parts, registries, toolbox, workbenches, maxImageBytes });
+    const sources = new Sources({ ...parts, registries, pulls });
+    const warmth = new Warmth({ ...parts, sources, poolSize: options.pool });
+    const uploads = new Uploads({ ...parts, maxBytes: maxImageBytes });
+    const builds = new Builds({ ...parts, sources, registries, pulls, uploads, workbenches });
+    const sandboxes = new Sandboxes({
+      ...parts,
+      sources,
+      warmth,
       maxFrozenMemoryMiB: options.maxFrozenMemory,
     });
     undo.push(() => sandboxes.close({ kill: killSandboxes }));
+    undo.push(() => Promise.all([builds.close(), pulls.close(), templates.close()]));
+    undo.push(
+      () => warmth.close(),
+      () => host.stopWaiting(),
+    );
     await sandboxes.recover();
     await layers.collectLeftovers();
+    cache.startSweeping();
+    await warmth.start();
     const keepers = new Keepers({ host, templates, volumes });
     undo.push(() => keepers.close());
 
@@ -160,12 +204,14 @@ export async function startServer(home: Home, options: ServerOptions): Promise<R
     listeners.serve(
       createListener({
         ...site,
-        ...shared,
+        ...parts,
         sandboxes,
+        sources,
+        warmth,
+        builds,
+        uploads,
         keepers,
-        store,
         home,
-        teams,
         policies,
         secrets,
         controlToken,
@@ -217,11 +263,9 @@ async function openLanes(
   return [await openContainerLane({ lanesFolder, programsFolder: BUILT, memoryMiB, runtime })];
 }
 
-async function baseImage(templates: Templates): Promise<Image> {
-  const image = await templates.find("base");
-  if (!image)
+async function checkHasBase(templates: Templates): Promise<void> {
+  if (!(await templates.find("base")))
     throw new GloveboxError("misconfigured", 'The base template has not been built. Run "glovebox setup".');
-  return image;
 }
 
 /** The key that local users get. It stays the same for as long as their files keep it. */

@@ -1,4 +1,5 @@
 // The image's users and groups, read straight from its files: a static program cannot load name services.
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
@@ -10,6 +11,8 @@
 #include <unistd.h>
 
 #include "worker.h"
+
+enum { MAX_ID = 65535 };
 
 // A pipe or a device in a table's place would never end.
 static FILE *open_table(const char *path) {
@@ -33,11 +36,34 @@ static const struct passwd *find_user(const char *name, uid_t uid) {
   return entry;
 }
 
+// The same for a group.
+static const struct group *find_group(const char *name, gid_t gid) {
+  FILE *file = open_table("/etc/group");
+  if (!file) return NULL;
+  const struct group *entry;
+  while ((entry = fgetgrent(file)) && !(name ? strcmp(entry->gr_name, name) == 0 : entry->gr_gid == gid)) {}
+  fclose(file);
+  return entry;
+}
+
+static unsigned take_id(const char *text) {
+  char *end;
+  unsigned long id = strtoul(text, &end, 10);
+  if (!isdigit((unsigned char)text[0]) || *end || id > MAX_ID) worker_fail(FAILED_UNKNOWN_USER);
+  return id;
+}
+
+// As in an image's USER: a name or a number, which needs no account, and optionally a colon and a group.
 struct user take_user(struct reader *request) {
-  char *name = take_string(request);
+  char *group_text = take_string(request), *name = strsep(&group_text, ":");
+  struct user user = {name, "/", 0, 0};
   const struct passwd *entry = find_user(name, 0);
-  if (!entry) worker_fail(FAILED_UNKNOWN_USER);
-  return (struct user){name, format("%s", entry->pw_dir), entry->pw_uid, entry->pw_gid};
+  if (!entry) entry = find_user(NULL, user.uid = take_id(name));
+  if (entry) user = (struct user){format("%s", entry->pw_name), format("%s", entry->pw_dir), entry->pw_uid, entry->pw_gid};
+  if (!group_text) return user;
+  const struct group *group = find_group(group_text, 0);
+  user.gid = group ? group->gr_gid : take_id(group_text);
+  return user;
 }
 
 char *take_path(struct reader *request, const struct user *user) {
@@ -84,9 +110,6 @@ const char *user_name(uid_t uid) {
 const char *group_name(gid_t gid) {
   static struct last_name last;
   if (last.text[0] && last.id == gid) return last.text;
-  FILE *file = open_table("/etc/group");
-  const struct group *entry = NULL;
-  while (file && (entry = fgetgrent(file)) && entry->gr_gid != gid) {}
-  if (file) fclose(file);
+  const struct group *entry = find_group(NULL, gid);
   return remember(&last, gid, entry ? entry->gr_name : NULL);
 }

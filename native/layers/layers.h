@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 
 enum {
-  MAX_LAYERS = 32,
+  MAX_LAYERS = 160,
   // Leaves a path within what tar can unpack.
   MAX_PATH_BYTES = 4000,
   MAX_DEPTH = 256,
@@ -79,7 +79,9 @@ bool descend(const struct stack *stack, const char *name, struct stack *child);
 
 // Fails once less than `reserve_bytes` would be left on the disk.
 int create_layer(const char *path, uint64_t reserve_bytes);
+int open_layer(const char *path, uint64_t reserve_bytes);
 void check_room(uint64_t bytes);
+void tally(uint64_t bytes, uint64_t entries);
 void write_whiteout(int to, const char *name);
 // Anything but a folder.
 void copy_entry(int from, int to, const char *name, const struct stat *status);
@@ -120,3 +122,4 @@ bool read_index(const char *path, struct node *root);
 void capture(char **args, int count);
 void merge(char **args, int count);
 void compare(char **args, int count);
+void adopt(char **args, int count);

@@ -7,6 +7,8 @@
 //     Copies the first COUNT layers into one that has the same effect on the rest.
 //   layers compare OUTPUT MAX_CHANGES COUNT LAYER...
 //     Lists how the stack of the first COUNT layers differs from the stack of the rest.
+//   layers adopt LAYER RESERVE_BYTES
+//     Turns an unpacked OCI layer into one that overlayfs can mount, in place.
 #include <err.h>
 #include <signal.h>
 #include <string.h>
@@ -17,16 +19,17 @@
 int main(int argc, char **argv) {
   static const struct {
     const char *name;
+    int min_arguments;
     void (*run)(char **args, int count);
-  } commands[] = {{"capture", capture}, {"merge", merge}, {"compare", compare}};
+  } commands[] = {{"capture", 4, capture}, {"merge", 4, merge}, {"compare", 4, compare}, {"adopt", 2, adopt}};
   // Sent when another process opens a file on which we hold a lease.
   signal(SIGIO, SIG_IGN);
   // A sandbox chooses how many names there are and how long they are, and no cgroup limits us.
   setrlimit(RLIMIT_DATA, &(struct rlimit){MAX_MEMORY_BYTES, MAX_MEMORY_BYTES});
-  for (size_t i = 0; argc >= 6 && i < sizeof commands / sizeof *commands; i++) {
-    if (strcmp(argv[1], commands[i].name) != 0) continue;
+  for (size_t i = 0; i < sizeof commands / sizeof *commands; i++) {
+    if (argc < 2 + commands[i].min_arguments || strcmp(argv[1], commands[i].name) != 0) continue;
     commands[i].run(argv + 2, argc - 2);
     return 0;
   }
-  errx(2, "usage: layers capture|merge|compare ARGUMENTS");
+  errx(2, "usage: layers capture|merge|compare|adopt ARGUMENTS");
 }

@@ -28,6 +28,10 @@ static void *first_names;
 
 int create_layer(const char *path, uint64_t reserve_bytes) {
   must(mkdir(path, 0755));
+  return open_layer(path, reserve_bytes);
+}
+
+int open_layer(const char *path, uint64_t reserve_bytes) {
   reserve = reserve_bytes;
   return root = open_folder(AT_FDCWD, path);
 }
@@ -40,7 +44,7 @@ void check_room(uint64_t bytes) {
 }
 
 // Others write to the disk too, so the room is checked again as the layer grows.
-static void count(uint64_t bytes, uint64_t entries) {
+void tally(uint64_t bytes, uint64_t entries) {
   written_bytes += bytes;
   written_entries += entries;
   uint64_t taken = written_bytes + written_entries * ENTRY_BYTES;
@@ -51,7 +55,7 @@ static void count(uint64_t bytes, uint64_t entries) {
 
 void write_whiteout(int to, const char *name) {
   must(mknodat(to, name, S_IFCHR, 0));
-  count(0, 1);
+  tally(0, 1);
 }
 
 // In this order, since a change of owner clears the setuid bits and capabilities.
@@ -77,7 +81,7 @@ static void copy_data(int original, int copy, off_t size) {
       if (piece == 0) fail("failed");
       // The disk then works while we copy, and the sync that follows has little left to wait for.
       if (piece >= EARLY_WRITE_BYTES) sync_file_range(copy, at - piece, piece, SYNC_FILE_RANGE_WRITE);
-      count(piece, 0);
+      tally(piece, 0);
     }
   }
   if (at < 0 && errno != ENXIO) fail("failed");
@@ -115,7 +119,7 @@ static void copy_special(int from, int to, const char *name, const struct stat *
 }
 
 void copy_entry(int from, int to, const char *name, const struct stat *status) {
-  count(0, 1);
+  tally(0, 1);
   if (status->st_nlink > 1 && link_to_earlier_name(to, name, status)) return;
   bool is_pipe = S_ISFIFO(status->st_mode);
   if (!is_pipe && !S_ISREG(status->st_mode)) return copy_special(from, to, name, status);
@@ -130,7 +134,7 @@ void copy_entry(int from, int to, const char *name, const struct stat *status) {
 
 int begin_folder(int to, const char *name) {
   must(mkdirat(to, name, 0700));
-  count(0, 1);
+  tally(0, 1);
   return open_folder(to, name);
 }
 

@@ -11,7 +11,7 @@
 
 #include "steps.h"
 
-enum { MAX_ARGUMENTS = 128 };
+enum { MAX_ARGUMENTS = 256 };
 
 static const char *current_step = "plan";
 static const char *current_subject = "";

@@ -9,7 +9,13 @@ const SELF = fileURLToPath(import.meta.url);
 const ROOT = join(SELF, "../../..");
 
 /** Each file in dist/, and what it is built from besides the build script and the packages. */
-export const TARGETS = { agent: "native", spawner: "native", layers: "native", "cli.js": "src" };
+export const TARGETS = {
+  agent: "native",
+  spawner: "native",
+  layers: "native",
+  sudo: "native",
+  "cli.js": "src",
+};
 
 const readJson = (path) => JSON.parse(readFileSync(join(ROOT, path), "utf8"));
 

@@ -25,6 +25,8 @@ export const ERROR_FORMS = {
   port_closed: { status: 502, connect: "unavailable" },
   sandbox_capacity_unavailable: { status: 503, connect: "unavailable" },
   lane_unavailable: { status: 503, connect: "unavailable" },
+  template_not_ready: { status: 503, connect: "unavailable" },
+  registry_unavailable: { status: 503, connect: "unavailable" },
   blob_store_unavailable: { status: 503, connect: "unavailable" },
   deadline_exceeded: { status: 504, connect: "deadline_exceeded" },
   disk_full: { status: 507, connect: "resource_exhausted" },
@@ -50,8 +52,16 @@ export function errorBody(
   return { code: status, message, error_code: code, ...details };
 }
 
+/** An SDK that tried again would run into its own timeout, and lose the message. */
+const NOT_RETRIED: ErrorCode[] = [
+  "lane_unavailable",
+  "blob_store_unavailable",
+  "template_not_ready",
+  "registry_unavailable",
+];
+
 export function retryHeaders({ code }: GloveboxError): Record<string, string> {
-  if (code === "lane_unavailable" || code === "blob_store_unavailable") return { "should-retry": "false" };
+  if (NOT_RETRIED.includes(code)) return { "should-retry": "false" };
   return code === "sandbox_capacity_unavailable" || code === "limit_reached" ? { "retry-after": "1" } : {};
 }
 

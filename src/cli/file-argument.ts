@@ -5,7 +5,7 @@ import { basename, dirname, join } from "node:path";
 import type { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { promisify } from "node:util";
-import { GloveboxError, hasCode } from "../errors.ts";
+import { GloveboxError, hasCode, invalid } from "../errors.ts";
 import { invokingUid } from "../home.ts";
 import { signalStatus } from "./exit.ts";
 
@@ -70,8 +70,4 @@ async function writeToPipe(file: string, bytes: AsyncIterable<Buffer>): Promise<
     if (!hasCode(cause, "EPIPE")) throw cause;
     throw new GloveboxError("internal", "The pipe was closed before the end.", { cause });
   }
-}
-
-function invalid(message: string): GloveboxError {
-  return new GloveboxError("invalid_argument", message);
 }

@@ -1,5 +1,5 @@
 /** `glovebox volume`. */
-import { GloveboxError } from "../errors.ts";
+import { invalid } from "../errors.ts";
 import type { Home } from "../home.ts";
 import { type ListOptions, route, TeamClient, type TeamOptions } from "./team-client.ts";
 import { formatBytes, note, printJson, printLines, printList } from "./terminal.ts";
@@ -69,8 +69,4 @@ function bucketOf({ bucket, endpoint, region }: CreateVolumeOptions): object | u
     secretAccessKey: env.AWS_SECRET_ACCESS_KEY,
     sessionToken: env.AWS_SESSION_TOKEN || undefined,
   };
-}
-
-function invalid(message: string): GloveboxError {
-  return new GloveboxError("invalid_argument", message);
 }

@@ -35,11 +35,14 @@ export class Allowance {
   #limits: Limits = {};
   #bandwidth: Pace | undefined;
   #open = 0;
-  #usedBytes: number;
+  #usedBytes = 0;
 
-  constructor(host: HostConnections, usedBytes: number) {
+  constructor(host: HostConnections) {
     this.#host = host;
-    this.#usedBytes = usedBytes;
+  }
+
+  countFrom(usedBytes: number): void {
+    this.#usedBytes = Math.max(this.#usedBytes, usedBytes);
   }
 
   setLimits(limits: Limits): void {

@@ -16,6 +16,7 @@ import { GuestFiles } from "./guest-files.ts";
 import type { GateParts } from "./parts.ts";
 import { Policy } from "./policy.ts";
 import { Resolver } from "./resolver.ts";
+import { ALL_TRAFFIC } from "./rule.ts";
 import { SandboxGate } from "./sandbox-gate.ts";
 
 export interface GateSettings extends GateOptions {
@@ -26,6 +27,14 @@ export interface GateSettings extends GateOptions {
   ownPorts: ReadonlySet<number>;
   log: Logger;
 }
+
+const CLOSED: Charter = {
+  ruleSets: [{ owner: "sandbox", allow: [], deny: [ALL_TRAFFIC] }],
+  limits: {},
+  headerRules: {},
+  secrets: [],
+  dnsServers: [],
+};
 
 export class Gate {
   readonly #parts: GateParts;
@@ -94,6 +103,11 @@ export class Gate {
 
   attach(network: Network, charter: Charter, account: Account): SandboxGate {
     return new SandboxGate(this.#parts, network, charter, account);
+  }
+
+  /** Refuses everything, so that programs fail at once where with no gate they would wait. */
+  attachClosed(network: Network): SandboxGate {
+    return this.attach(network, CLOSED, { usedBytes: 0, report: () => undefined });
   }
 
   close(): void {

@@ -38,7 +38,8 @@ export class GuestFiles {
   readonly #folder: string;
   readonly #certificates: string[];
   readonly #mirrors: Mirrors;
-  readonly #layers = new Map<string, Promise<string>>();
+  /** By the folders that they lie on. */
+  readonly #layers = new Map<string, { ownerId: string | undefined; folder: Promise<string> }>();
 
   constructor(folder: string, certificates: string[], mirrors: Mirrors) {
     this.#folder = folder;
@@ -57,18 +58,18 @@ export class GuestFiles {
   }
 
   async addTo({ changeFolders = [], ...image }: Image): Promise<Image> {
-    const key = image.ownerId ?? image.id;
+    const key = image.layerFolders.join();
     let layer = this.#layers.get(key);
     if (!layer) {
-      layer = this.#makeLayer(image);
+      layer = { ownerId: image.ownerId, folder: this.#makeLayer(image) };
       this.#layers.set(key, layer);
-      layer.catch(() => this.#layers.delete(key));
+      layer.folder.catch(() => this.#layers.delete(key));
     }
-    return { ...image, layerFolders: [...image.layerFolders, await layer, ...changeFolders] };
+    return { ...image, layerFolders: [...image.layerFolders, await layer.folder, ...changeFolders] };
   }
 
   async forget(ownerId: string): Promise<void> {
-    this.#layers.delete(ownerId);
+    for (const [key, layer] of this.#layers) if (layer.ownerId === ownerId) this.#layers.delete(key);
     await rm(join(this.#folder, ownerId), { recursive: true, force: true });
   }
 
@@ -102,7 +103,7 @@ export class GuestFiles {
     const files = await this.#contents(image);
     const folder = join(this.#folder, image.ownerId ?? "");
     await mkdir(folder, { recursive: true, mode: 0o700 });
-    const layer = join(await realpath(folder), hash("sha256", JSON.stringify([image.id, files])));
+    const layer = join(await realpath(folder), hash("sha256", JSON.stringify([image.layerFolders, files])));
     if (existsSync(layer)) return layer;
     const draft = await mkdtemp(`${layer}.`);
     await chmod(draft, 0o755);

@@ -33,27 +33,33 @@ export class SandboxGate implements Post {
 
   readonly #parts: GateParts;
   readonly #network: Network;
-  readonly #reporter: Reporter;
   readonly #book = new AddressBook();
   readonly #passages = new Set<Passage>();
   readonly #openings = new Pace(OPENINGS_PER_SECOND, BURST_MS);
   readonly #lookups = new Pace(LOOKUPS_PER_SECOND, BURST_MS / 4);
   readonly #ownResolvers = new Map<string, Resolver>();
+  #reporter!: Reporter;
   #charter!: Charter;
   #policy!: Policy;
   #streamCount = 0;
   #acceptorCount = 0;
   #isClosed = false;
 
-  constructor(parts: GateParts, network: Network, charter: Charter, { usedBytes, report }: Account) {
+  constructor(parts: GateParts, network: Network, charter: Charter, account: Account) {
     this.#parts = parts;
     this.#network = network;
     this.opener = parts;
-    this.#reporter = new Reporter(report);
-    this.allowance = new Allowance(parts.connections, usedBytes);
-    this.setCharter(charter);
+    this.allowance = new Allowance(parts.connections);
+    this.open(charter, account);
     this.#addAcceptor();
     void this.#persist(() => this.#answerQueries());
+  }
+
+  /** Call again when a sandbox that had no owner gets one. */
+  open(charter: Charter, { usedBytes, report }: Account): void {
+    this.#reporter = new Reporter(report);
+    this.allowance.countFrom(usedBytes);
+    this.setCharter(charter);
   }
 
   setCharter(charter: Charter): void {

@@ -12,6 +12,7 @@ import type {
   Mount,
   Resources,
 } from "../lanes/lane.ts";
+import type { Pools } from "./pools.ts";
 import type { WorkingCopies } from "./working-copies.ts";
 
 export interface Placement extends Blueprint {
@@ -56,20 +57,13 @@ export interface CapacityReport {
   maxSandboxes: number;
 }
 
-export interface PoolReport {
-  size: number;
-  ready: number;
-  hits: number;
-  misses: number;
-}
-
 /** Apart from `destroy`, calls that change one sandbox must not overlap. */
 export interface Host {
   readonly layers: WorkingCopies;
+  readonly pools: Pools;
   /** The default lane comes first. */
   lanes(): LaneDescriptor[];
   capacity(): CapacityReport;
-  pool(): PoolReport;
   /** The variables that make programs trust the gate and use the mirrors. */
   environment(): Record<string, string>;
 
@@ -84,7 +78,10 @@ export interface Host {
     onLost: (id: string, loss: Loss) => void,
     keepsDisk: (id: string) => boolean,
   ): Promise<Map<string, Condition>>;
-  /** Resolves to the new sandbox's id. Fails with `sandbox_capacity_unavailable` or `lane_unavailable`. */
+  /**
+   * Resolves to the new sandbox's id, once its image's start command is ready.
+   * Fails with `sandbox_capacity_unavailable` or `lane_unavailable`.
+   */
   start(placement: Placement, signal?: AbortSignal): Promise<string>;
   guest(id: string): Guest;
   /** Whether it runs, and its agent is connected. */
@@ -93,6 +90,8 @@ export interface Host {
   checkCharter(charter: Charter): Promise<void>;
   /** Until this is called, once after each start and resume, the sandbox has no network. */
   openGate(id: string, charter: Charter, account: Account): void;
+  /** Refuses its connections at once, where otherwise they would wait for the gate to open. */
+  closeGate(id: string): void;
   /** Cuts the connections that are no longer allowed. */
   setCharter(id: string, charter: Charter): void;
   resize(id: string, compute: Compute): Promise<void>;
@@ -126,6 +125,8 @@ export interface Host {
 
   /** Resolves once its processes have been killed. Its files go in the background. */
   destroy(id: string): Promise<void>;
-  /** Empties the pool and finishes all clean-up. Sandboxes keep running. */
+  /** Fails the starts that wait for a ready check. */
+  stopWaiting(): void;
+  /** Empties the pools and finishes all clean-up. Sandboxes keep running. */
   close(): Promise<void>;
 }

@@ -1,4 +1,5 @@
 /** A machine whose agent is connected. */
+import type { SandboxGate } from "../gate/sandbox-gate.ts";
 import type { Exit } from "../guest/following.ts";
 import { Guest } from "../guest/guest.ts";
 import type { ProtocolError } from "../guest/protocol.ts";
@@ -12,6 +13,7 @@ export interface Instance {
   machine: Machine;
   guest: Guest;
   resources: Resources;
+  gate?: SandboxGate;
 }
 
 export type LossHandler = (id: string, cause?: ProtocolError) => void;

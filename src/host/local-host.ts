@@ -12,20 +12,11 @@ import type { Image } from "../images/image.ts";
 import type { Compute, FileChange, Lane, LaneDescriptor, LayerSize, Machine } from "../lanes/lane.ts";
 import type { Capacity } from "./capacity.ts";
 import { watchDisk } from "./disk-watch.ts";
-import type {
-  Activity,
-  CapacityReport,
-  Condition,
-  Host,
-  Loss,
-  Placement,
-  PoolReport,
-  Resident,
-  Sample,
-} from "./host.ts";
+import type { Activity, CapacityReport, Condition, Host, Loss, Placement, Resident, Sample } from "./host.ts";
 import { boot, type Instance, runToExit } from "./instance.ts";
-import { Pool } from "./pool.ts";
+import { Pools } from "./pools.ts";
 import { Residence, type Surroundings } from "./residence.ts";
+import { MAX_READY_MS, startUp } from "./start-up.ts";
 import { RESERVE_BYTES, type WorkingCopies } from "./working-copies.ts";
 
 export interface LocalHostOptions {
@@ -35,18 +26,19 @@ export interface LocalHostOptions {
   gate: Gate;
   disksFolder: string;
   layers: WorkingCopies;
-  /** The pool holds this image, in the default lane, with that lane's default resources. */
-  pooledImage: Image;
-  poolSize: number;
+  /** What all pools together may use. */
+  poolMemoryMiB: number;
   log: Logger;
 }
 
 const MAX_WAITING_BOOTS = 1024;
+const ALTERED_READY_MS = 30_000;
 
 export class LocalHost implements Host {
   readonly layers: WorkingCopies;
+  readonly pools: Pools;
   readonly #options: LocalHostOptions;
-  readonly #pool: Pool;
+  readonly #waiting = new AbortController();
   readonly #residences = new Map<string, Residence>();
   readonly #surroundings: Surroundings;
   /** Booting waits on the disk as well as the CPU. Past this, more at once only makes each slower. */
@@ -57,15 +49,14 @@ export class LocalHost implements Host {
   #stopDiskWatch: () => void = () => undefined;
 
   constructor(options: LocalHostOptions) {
-    const { lanes, log } = options;
-    const { descriptor } = lanes[0];
     this.#options = options;
     this.layers = options.layers;
     this.#surroundings = { ...options, onChannelLost: this.#onChannelLost };
-    this.#pool = new Pool({
-      size: descriptor.available ? options.poolSize : 0,
-      boot: () => this.#bootForPool(),
-      onFailure: (error) => log.warn({ reason: messageOf(error) }, "could not refill the pool"),
+    this.pools = new Pools({
+      memoryMiB: options.poolMemoryMiB,
+      boot: (placement, signal) => this.#bootForPool(placement, signal),
+      discard: (instance) => void this.#discard(instance).catch(() => undefined),
+      log: options.log,
     });
   }
 
@@ -75,10 +66,6 @@ export class LocalHost implements Host {
 
   capacity(): CapacityReport {
     return this.#options.capacity.report();
-  }
-
-  pool(): PoolReport {
-    return this.#pool.report();
   }
 
   environment(): Record<string, string> {
@@ -106,18 +93,18 @@ export class LocalHost implements Host {
     const writers = (): Residence[] =>
       [...this.#residences.values()].filter(({ condition }) => condition === "running");
     this.#stopDiskWatch = watchDisk(disksFolder, writers, keepsDisk, (id) => onLost(id, "host_disk_full"));
-    this.#pool.refillAfter(0);
     return new Map(Array.from(this.#residences, ([id, { condition }]) => [id, condition]));
   }
 
   async start(placement: Placement, signal?: AbortSignal): Promise<string> {
-    const { capacity, lanes } = this.#options;
+    const { capacity } = this.#options;
     const { memoryMiB } = placement.resources;
-    const lane = lanes.find(({ descriptor }) => descriptor.name === placement.lane)!;
+    const askedAt = performance.now();
     capacity.checkNew(memoryMiB);
     capacity.commit(memoryMiB, 1);
     try {
-      const instance = (await this.#claim(placement)) ?? (await this.#boot(lane, placement, signal));
+      const instance = (await this.#claim(placement)) ?? (await this.#boot(placement, signal));
+      this.pools.noteWait(placement, performance.now() - askedAt);
       this.#residences.set(instance.machine.id, Residence.of(instance, placement, this.#surroundings));
       return instance.machine.id;
     } catch (error) {
@@ -140,13 +127,19 @@ export class LocalHost implements Host {
   }
 
   openGate(id: string, charter: Charter, account: Account): void {
-    const { link } = this.#find(id);
-    link.gate ??= this.#options.gate.attach(link.instance.guest.network, charter, account);
+    const { instance } = this.#find(id).link;
+    if (instance.gate) instance.gate.open(charter, account);
+    else instance.gate = this.#options.gate.attach(instance.guest.network, charter, account);
+  }
+
+  closeGate(id: string): void {
+    const { instance } = this.#find(id).link;
+    instance.gate ??= this.#options.gate.attachClosed(instance.guest.network);
   }
 
   setCharter(id: string, charter: Charter): void {
     const residence = this.#residences.get(id);
-    if (residence?.condition === "running") residence.link.gate?.setCharter(charter);
+    if (residence?.condition === "running") residence.link.instance.gate?.setCharter(charter);
   }
 
   async resize(id: string, compute: Compute): Promise<void> {
@@ -183,10 +176,15 @@ export class LocalHost implements Host {
     this.#find(id).checkRoomToRestart();
   }
 
-  restart(id: string, placement: Placement, newDisk?: number): Promise<void> {
-    return this.#whenBootMayBegin(placement, (image) =>
+  async restart(id: string, placement: Placement, newDisk?: number): Promise<void> {
+    await this.#whenBootMayBegin(placement, (image) =>
       this.#find(id).restart({ ...placement, image }, newDisk),
     );
+    const residence = this.#find(id);
+    await this.#startUp(residence.link.instance, placement.image, true).catch(async (error: unknown) => {
+      await residence.stop();
+      throw error;
+    });
   }
 
   async keepDisk(id: string, disk: number): Promise<void> {
@@ -223,24 +221,28 @@ export class LocalHost implements Host {
     await killed;
   }
 
+  stopWaiting(): void {
+    this.#waiting.abort(
+      new GloveboxError("sandbox_capacity_unavailable", "The server is stopping. Try again."),
+    );
+  }
+
   async close(): Promise<void> {
     this.#stopDiskWatch();
-    await Promise.all((await this.#pool.close()).map((instance) => this.#discard(instance)));
+    await this.pools.close();
     while (this.#background.size > 0) await Promise.all(this.#background);
     for (const residence of this.#residences.values()) residence.disconnect();
     await Promise.all(this.#options.lanes.map((lane) => lane.close()));
   }
 
-  async #claim({ lane, image, resources, mounts, isDurable }: Placement): Promise<Instance | undefined> {
-    const { name, limits } = this.#options.lanes[0].descriptor;
-    const fits =
-      lane === name &&
-      image.id === this.#options.pooledImage.id &&
-      resources.diskMiB === limits.default.diskMiB &&
-      !(image.changeFolders?.length || mounts?.length || isDurable);
-    const instance = fits ? this.#pool.claim() : undefined;
+  async #claim(placement: Placement): Promise<Instance | undefined> {
+    const instance = this.pools.claim(placement);
     if (!instance) return undefined;
-    if (resources.cpuCount !== limits.default.cpuCount || resources.memoryMiB !== limits.default.memoryMiB) {
+    const { resources } = placement;
+    if (
+      resources.cpuCount !== instance.resources.cpuCount ||
+      resources.memoryMiB !== instance.resources.memoryMiB
+    ) {
       // While we wait, the sandbox is on no list, so nothing else would notice its death.
       const isResized = await instance.machine.resize(resources).then(
         () => true,
@@ -255,28 +257,55 @@ export class LocalHost implements Host {
     return instance;
   }
 
-  async #bootForPool(): Promise<Instance> {
-    const {
-      lanes: [lane],
-      capacity,
-      pooledImage: image,
-    } = this.#options;
-    const { name, limits } = lane.descriptor;
-    capacity.checkNew(0);
-    const instance = await this.#boot(lane, { lane: name, image, resources: limits.default });
+  async #bootForPool(placement: Placement, signal: AbortSignal): Promise<Instance> {
+    this.#options.capacity.checkNew(0);
+    const instance = await this.#boot(placement, signal);
     // Every SDK command starts this way. Looking its files up through a new overlay is then already done.
-    await runToExit(instance, image, ["/bin/bash", "-l", "-c", ":"]).catch(async (error: unknown) => {
-      await this.#discard(instance);
-      throw error;
-    });
-    return instance;
+    return this.#orDiscard(instance, runToExit(instance, placement.image, ["/bin/bash", "-l", "-c", ":"]));
   }
 
-  #boot(lane: Lane, placement: Placement, signal?: AbortSignal): Promise<Instance> {
-    return this.#whenBootMayBegin(placement, (image) => {
+  async #boot(placement: Placement, signal?: AbortSignal): Promise<Instance> {
+    const lane = this.#options.lanes.find(({ descriptor }) => descriptor.name === placement.lane)!;
+    const instance = await this.#whenBootMayBegin(placement, (image) => {
       signal?.throwIfAborted();
       return boot(lane, { ...placement, image }, this.#onChannelLost);
     });
+    const isAltered = Boolean(placement.image.changeFolders?.length);
+    return this.#orDiscard(instance, this.#startUp(instance, placement.image, isAltered, signal));
+  }
+
+  /** A start command that the sandbox's own files have broken must not lock their owner out. */
+  async #startUp(
+    instance: Instance,
+    { start, env }: Image,
+    isAltered: boolean,
+    signal?: AbortSignal,
+  ): Promise<void> {
+    if (!start) return;
+    const { gate } = this.#options;
+    instance.gate = gate.attachClosed(instance.guest.network);
+    const started = startUp(
+      instance.guest,
+      start,
+      { ...gate.environment, ...env },
+      {
+        timeoutMs: isAltered ? ALTERED_READY_MS : MAX_READY_MS,
+        signals: [this.#waiting.signal, ...(signal ? [signal] : [])],
+      },
+    );
+    await started.catch((error: unknown) => {
+      if (!isAltered || !(error instanceof GloveboxError)) throw error;
+    });
+  }
+
+  async #orDiscard(instance: Instance, work: Promise<unknown>): Promise<Instance> {
+    try {
+      await work;
+      return instance;
+    } catch (error) {
+      await this.#discard(instance);
+      throw error;
+    }
   }
 
   /** `start` gets the image with the gate's files. */
@@ -298,9 +327,7 @@ export class LocalHost implements Host {
 
   readonly #onChannelLost = (id: string, cause?: ProtocolError): void => {
     if (cause) this.#options.log.warn({ sandbox: id, reason: cause.message }, "an agent broke the protocol");
-    const pooled = this.#pool.remove(id);
-    if (pooled) this.#remove(pooled.machine);
-    else this.#reportLoss(id, cause ? "protocol_error" : "crashed");
+    if (!this.pools.drop(id)) this.#reportLoss(id, cause ? "protocol_error" : "crashed");
   };
 
   #find(id: string): Residence {
@@ -309,7 +336,8 @@ export class LocalHost implements Host {
     return residence;
   }
 
-  async #discard({ machine, guest }: Instance): Promise<void> {
+  async #discard({ machine, guest, gate }: Instance): Promise<void> {
+    gate?.close();
     guest.disconnect();
     const killed = machine.kill();
     this.#remove(machine, killed);

@@ -1,76 +1,178 @@
-/** Sandboxes that are booted ahead and that no one has touched. None ever comes back. */
-import type { PoolReport } from "./host.ts";
+/** One image's sandboxes that are booted ahead and that no one has touched. None ever comes back. */
+import { messageOf } from "../errors.ts";
+import { MIB } from "../lanes/lane.ts";
+import { Demand, type Sizing } from "./demand.ts";
+import type { Placement } from "./host.ts";
 import type { Instance } from "./instance.ts";
 
 /** Each claim is followed at once by a command, which a boot would compete with. So each puts the refill off. */
 const [REFILL_DELAY_MS, DELAY_PER_CLAIM_MS, MAX_REFILL_DELAY_MS] = [8, 5, 1000];
-const RETRY_DELAY_MS = 5000;
+/** A start command costs far more than a boot. It may also mostly wait, so several run at once. */
+const [START_DELAY_MS, STARTS_AT_ONCE] = [250, 4];
+const [FIRST_RETRY_MS, MAX_RETRY_MS] = [5000, 300_000];
+/** What the kernel spends on a sandbox, outside its cgroup. */
+const OVERHEAD_MIB = 1;
 
-export interface PoolOptions {
+export interface PoolReport extends Sizing {
+  /** How many it is trying to keep. */
   size: number;
-  boot(): Promise<Instance>;
+  ready: number;
+  hits: number;
+  misses: number;
+  /** Of the latest creates' waits for a sandbox. */
+  p90WaitMs?: number | undefined;
+  memoryMiB: number;
+  /** Why it is not full, if it will not be soon. */
+  problem?: string | undefined;
+}
+
+export interface PoolParts {
+  boot(signal: AbortSignal): Promise<Instance>;
+  discard(instance: Instance): void;
+  /** Whether the pools' memory budget allows this much more. */
+  findRoom(memoryMiB: number): boolean;
   onFailure(error: unknown): void;
 }
 
 export class Pool {
-  readonly #options: PoolOptions;
-  readonly #ready: Instance[] = [];
+  readonly placement: Placement;
+  readonly demand: Demand;
+  readonly #parts: PoolParts;
+  /** With the memory that each uses, oldest first. */
+  readonly #ready = new Map<Instance, number>();
+  readonly #boots = new Set<Promise<void>>();
+  readonly #closing = new AbortController();
+  #eachMiB: number | undefined;
   #timer: NodeJS.Timeout | undefined;
-  #refilling: Promise<void> | undefined;
   #refillAt = 0;
-  #isClosed = false;
-  #hits = 0;
-  #misses = 0;
+  #retry = { at: 0, afterMs: FIRST_RETRY_MS };
+  #failure: string | undefined;
+  #isOverBudget = false;
 
-  constructor(options: PoolOptions) {
-    this.#options = options;
+  constructor(placement: Placement, demand: Demand, parts: PoolParts) {
+    this.placement = placement;
+    this.demand = demand;
+    this.#parts = parts;
+  }
+
+  get readyCount(): number {
+    return this.#ready.size;
+  }
+
+  /** With what those that are booting will use. */
+  get memoryMiB(): number {
+    return [...this.#ready.values()].reduce(
+      (sum, each) => sum + each,
+      this.#boots.size * (this.#eachMiB ?? 0),
+    );
   }
 
   report(): PoolReport {
-    return { size: this.#options.size, ready: this.#ready.length, hits: this.#hits, misses: this.#misses };
+    const isShort = this.#ready.size < this.demand.size;
+    return {
+      ...this.demand.report(),
+      ready: this.#ready.size,
+      memoryMiB: Math.ceil(this.memoryMiB),
+      problem:
+        this.#failure ??
+        (isShort && this.#isOverBudget ? "The pools have used up --pool-memory." : undefined),
+    };
   }
 
   claim(): Instance | undefined {
-    const instance = this.#ready.shift();
-    if (instance) this.#hits++;
-    else this.#misses++;
-    const owedMs = Math.max(REFILL_DELAY_MS, this.#timer ? this.#refillAt - performance.now() : 0);
-    this.refillAfter(Math.min(owedMs + DELAY_PER_CLAIM_MS, MAX_REFILL_DELAY_MS));
-    return instance;
-  }
-
-  /** Takes out a sandbox that died while it waited. */
-  remove(id: string): Instance | undefined {
-    const index = this.#ready.findIndex(({ machine }) => machine.id === id);
-    if (index < 0) return undefined;
-    this.refillAfter(REFILL_DELAY_MS);
-    return this.#ready.splice(index, 1)[0];
-  }
-
-  refillAfter(delayMs: number): void {
+    const [instance] = this.#ready.keys();
+    if (instance) this.#ready.delete(instance);
+    this.demand.noteClaim(instance !== undefined);
+    const leastMs = this.placement.image.start ? START_DELAY_MS : REFILL_DELAY_MS;
+    const owedMs = Math.max(leastMs, this.#timer ? this.#refillAt - performance.now() : 0);
+    const delayMs = Math.min(owedMs + DELAY_PER_CLAIM_MS, MAX_REFILL_DELAY_MS);
     clearTimeout(this.#timer);
     this.#refillAt = performance.now() + delayMs;
     this.#timer = setTimeout(() => {
       this.#timer = undefined;
-      this.#refilling ??= this.#refill().finally(() => (this.#refilling = undefined));
+      this.adjust();
     }, delayMs).unref();
+    return instance;
   }
 
-  /** Resolves to the sandboxes that were still waiting. */
-  async close(): Promise<Instance[]> {
-    this.#isClosed = true;
-    await this.#refilling;
-    return this.#ready.splice(0);
+  /** Takes out a sandbox that died while it waited. */
+  drop(id: string): boolean {
+    const instance = [...this.#ready.keys()].find(({ machine }) => machine.id === id);
+    if (instance) this.#discard(instance);
+    return instance !== undefined;
   }
 
-  async #refill(): Promise<void> {
-    try {
-      while (this.#ready.length < this.#options.size && !this.#timer && !this.#isClosed) {
-        this.#ready.push(await this.#options.boot());
-      }
-    } catch (error) {
-      this.#options.onFailure(error);
-      this.refillAfter(RETRY_DELAY_MS);
+  discardOne(): void {
+    const [instance] = this.#ready.keys();
+    if (instance) this.#discard(instance);
+  }
+
+  /** Boots or discards, towards the size that is wanted. */
+  adjust(): void {
+    while (this.#ready.size > this.demand.size) this.discardOne();
+    if (this.#timer || this.#closing.signal.aborted || performance.now() < this.#retry.at) return;
+    // The first shows what each will cost.
+    const atOnce = this.placement.image.start && this.#eachMiB !== undefined ? STARTS_AT_ONCE : 1;
+    while (this.#boots.size < Math.min(atOnce, this.demand.size - this.#ready.size)) {
+      this.#isOverBudget = !this.#parts.findRoom(this.#eachMiB ?? OVERHEAD_MIB);
+      if (this.#isOverBudget) return;
+      const boot: Promise<void> = this.#boot().then((booted) => {
+        this.#boots.delete(boot);
+        if (booted) this.#admit(booted.instance, booted.memoryMiB);
+        this.adjust();
+      });
+      this.#boots.add(boot);
     }
   }
+
+  /** A start command goes on running, and may grow. */
+  async measure(): Promise<void> {
+    if (!this.placement.image.start) return;
+    for (const instance of this.#ready.keys()) {
+      const memoryMiB = await memoryOf(instance).catch(() => undefined);
+      if (memoryMiB && this.#ready.has(instance)) this.#ready.set(instance, (this.#eachMiB = memoryMiB));
+    }
+  }
+
+  async close(): Promise<void> {
+    this.#closing.abort();
+    clearTimeout(this.#timer);
+    while (this.#ready.size > 0) this.discardOne();
+    await Promise.all(this.#boots);
+  }
+
+  async #boot(): Promise<{ instance: Instance; memoryMiB: number } | undefined> {
+    const { signal } = this.#closing;
+    try {
+      const instance = await this.#parts.boot(signal);
+      const isMeasured = this.#eachMiB === undefined || this.placement.image.start;
+      const memoryMiB = isMeasured ? await memoryOf(instance).catch(() => OVERHEAD_MIB) : this.#eachMiB!;
+      this.#retry.afterMs = FIRST_RETRY_MS;
+      this.#failure = undefined;
+      return { instance, memoryMiB };
+    } catch (error) {
+      if (signal.aborted) return undefined;
+      const { afterMs } = this.#retry;
+      this.#retry = { at: performance.now() + afterMs, afterMs: Math.min(MAX_RETRY_MS, 2 * afterMs) };
+      this.#failure = messageOf(error);
+      this.#parts.onFailure(error);
+      return undefined;
+    }
+  }
+
+  #admit(instance: Instance, memoryMiB: number): void {
+    this.#eachMiB = memoryMiB;
+    const isWanted = !this.#closing.signal.aborted && instance.guest.isConnected;
+    if (isWanted && this.#parts.findRoom(memoryMiB)) this.#ready.set(instance, memoryMiB);
+    else this.#parts.discard(instance);
+  }
+
+  #discard(instance: Instance): void {
+    this.#ready.delete(instance);
+    this.#parts.discard(instance);
+  }
+}
+
+async function memoryOf({ machine }: Instance): Promise<number> {
+  return (await machine.memoryUse()).usedBytes / MIB + OVERHEAD_MIB;
 }

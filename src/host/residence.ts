@@ -1,6 +1,5 @@
 /** One sandbox's stay on this host: running, frozen or stored, with the share of capacity that each takes. */
 import { GloveboxError } from "../errors.ts";
-import type { SandboxGate } from "../gate/sandbox-gate.ts";
 import { ChannelClosedError } from "../guest/channel.ts";
 import {
   type Blueprint,
@@ -33,7 +32,6 @@ type Needs = Pick<Blueprint, "resources" | "mounts">;
 interface Link {
   instance: Instance;
   meter: Meter;
-  gate?: SandboxGate;
 }
 
 export class Residence {
@@ -176,7 +174,7 @@ export class Residence {
 
   disconnect(): void {
     this.#link?.meter.stop();
-    this.#link?.gate?.close();
+    this.#link?.instance.gate?.close();
     this.#link?.instance.guest.disconnect();
     this.#link = undefined;
   }

@@ -5,7 +5,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { createWriteStream, existsSync } from "node:fs";
-import { mkdir, readdir, rename } from "node:fs/promises";
+import { mkdir, readdir, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import pLimit from "p-limit";
@@ -22,12 +22,16 @@ import { freeDiskMiB, MIN_FREE_DISK_MIB } from "./capacity.ts";
 export const RESERVE_BYTES = MIN_FREE_DISK_MIB * MIB;
 
 const ROOM_CHECK_MS = 100;
-const KEPT_ATTRIBUTES = ["user.*", "system.posix_acl_*", "security.capability", "trusted.overlay.opaque"];
-const TAR_OPTIONS = [
-  "--numeric-owner",
-  "--xattrs",
-  ...KEPT_ATTRIBUTES.map((name) => `--xattrs-include=${name}`),
-];
+
+/** How a tar marks deletions and opaque folders: as overlayfs does, or with OCI's `.wh.` names. */
+export type Marks = "overlay" | "oci";
+
+function tarOptions(marks: Marks): string[] {
+  const attributes = ["user.*", "system.posix_acl_*", "security.capability"];
+  if (marks === "overlay") attributes.push("trusted.overlay.opaque");
+  return ["--numeric-owner", "--xattrs", ...attributes.map((name) => `--xattrs-include=${name}`)];
+}
+
 /** In a fixed order and without times of access, so that layers with the same files share chunks. */
 const PACKING = [
   "--create",
@@ -94,7 +98,7 @@ export class WorkingCopies {
       "--",
       "nice",
       "tar",
-      ...TAR_OPTIONS,
+      ...tarOptions("overlay"),
       ...PACKING,
       "--blocking-factor=128",
     ];
@@ -114,7 +118,25 @@ export class WorkingCopies {
   }
 
   /** The layer appears whole and synced, or not at all. The tar may come from anyone. */
-  async unpack(id: string, tar: AsyncIterable<Buffer>): Promise<void> {
+  unpack(id: string, tar: AsyncIterable<Buffer>): Promise<void> {
+    return this.#unpack(id, tar, "overlay", () => Promise.resolve());
+  }
+
+  /** The same for a layer of an OCI image. */
+  unpackOci(id: string, tar: AsyncIterable<Buffer>): Promise<LayerSize> {
+    return this.#unpack(id, tar, "oci", (folder) =>
+      this.inLine(() =>
+        new LayerTool(this.#spawner, this.#programsFolder).adopt({ folder, reserveBytes: RESERVE_BYTES }),
+      ),
+    );
+  }
+
+  async #unpack<T>(
+    id: string,
+    tar: AsyncIterable<Buffer>,
+    marks: Marks,
+    finish: (tree: string) => Promise<T>,
+  ): Promise<T> {
     const draft = newId("draft-");
     const [file, tree] = [join(this.folderOf(draft), "layer.tar"), join(this.folderOf(draft), "tree")];
     // Its own, so that closing it ends this unpacking and nothing else.
@@ -133,7 +155,7 @@ export class WorkingCopies {
       await pipeline(tar, copy, { signal: fullDisk.signal });
       await this.#unpackings(() => {
         fullDisk.signal.throwIfAborted();
-        return spawner.run(unpackingPlan(file, copy.bytesWritten, tree));
+        return spawner.run(unpackingPlan(file, copy.bytesWritten, tree, marks));
       })
         .then((warnings) => {
           // It only warns of an attribute that it could not set, and a folder that is not opaque shows deleted files.
@@ -144,9 +166,13 @@ export class WorkingCopies {
             cause,
           });
         });
+      // Before the sync, so that it never has to reach the disk.
+      await rm(file);
+      const result = await finish(tree);
       await this.sync();
       await rename(tree, this.folderOf(id));
       await this.#spawner.run([["sync", this.#folder]]);
+      return result;
     } catch (error) {
       throw fullDisk.signal.aborted || hasCode(error, "ENOSPC") ? noRoom(RESERVE_BYTES) : error;
     } finally {
@@ -177,7 +203,7 @@ export class WorkingCopies {
   }
 }
 
-function unpackingPlan(file: string, bytes: number, tree: string): Step[] {
+function unpackingPlan(file: string, bytes: number, tree: string, marks: Marks): Step[] {
   return [
     ["private-mounts"],
     ["confine", tree],
@@ -187,7 +213,7 @@ function unpackingPlan(file: string, bytes: number, tree: string): Step[] {
     ["limit", "core", 1],
     // Given the file's name, it would run a decompressor if the first bytes called for one.
     ["open", file, "read", 0],
-    ["exec", needed("tar"), ...TAR_OPTIONS, ...UNPACKING, "--file", "-", "-C", tree],
+    ["exec", needed("tar"), ...tarOptions(marks), ...UNPACKING, "--file", "-", "-C", tree],
   ];
 }
 

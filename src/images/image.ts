@@ -1,5 +1,27 @@
+/** What a sandbox does at each boot, before anyone gets it. Both commands are for `bash -l -c`. */
+export interface Start {
+  command?: string | undefined;
+  /** Repeated until it succeeds. */
+  ready?: string | undefined;
+  /** They stay as they are in a template that is built on this one. */
+  user: string;
+  cwd?: string | undefined;
+}
+
+export interface ImageConfig {
+  /** The user for commands and new files when a request names none. */
+  user: string;
+  /** Where commands start. Absent means the user's home. */
+  workdir?: string | undefined;
+  env: Record<string, string>;
+  start?: Start | undefined;
+}
+
+/** Where images that are not built in have Glovebox's own programs. */
+export const TOOLBOX = "/.glovebox";
+
 /** A stack of read-only layers and how to start in it. A template is an image with a name. */
-export interface Image {
+export interface Image extends ImageConfig {
   /** Changes whenever the layers or the configuration do. */
   id: string;
   /** Unpacked layers with unshifted ids, lowest first. */
@@ -7,15 +29,24 @@ export interface Image {
   /** A snapshot's layers, lowest first. They lie above the gate's files, so that a sandbox's edits of those last. */
   changeFolders?: string[];
   /** For an image that does not last: what is made for it is kept under this id, to go with it. */
-  ownerId?: string;
-  /** The user for commands and new files when a request names none. */
-  user: string;
-  /** Where commands start. Absent means the user's home. */
-  workdir?: string;
-  env: Record<string, string>;
+  ownerId?: string | undefined;
+  /** What a built-in template's sandboxes get, if not the lane's default. */
+  memoryMiB?: number | undefined;
 }
 
+/** Long work that goes on whether or not anyone waits for it. */
+export interface Job<T> {
+  result: Promise<T>;
+  /** What it is doing now, for a user. */
+  progress(): string;
+}
+
+/** The built-in templates, which all teams share. */
 export interface Templates {
+  /** Like `find`, but one that has not been built from today's recipe is built first. Nothing if the name is no recipe's. */
+  provide(name: string): Job<Image> | undefined;
+  /** Stops any build. */
+  close(): Promise<void>;
   /** The image that the name stands for now, ready to mount. */
   find(name: string): Promise<Image | undefined>;
   /** An image that a name once stood for. Sandboxes and snapshots rest on it for as long as they last. */

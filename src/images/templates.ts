@@ -45,8 +45,14 @@ export function openTemplates({ images }: Home): Templates {
     return layers;
   }
 
+  const find: Templates["find"] = (name) =>
+    byName.get(name, async () => loadImage(images, await readManifest(images, name)));
+
   return {
-    find: (name) => byName.get(name, async () => loadImage(images, await readManifest(images, name))),
+    find,
+    provide: (name) =>
+      name === "base" ? { result: find(name) as Promise<Image>, progress: () => "" } : undefined,
+    close: () => Promise.resolve(),
     findById: (id) =>
       byId.get(id, async () =>
         withdrawn.has(id) ? undefined : loadImage(images, await readPinnedManifest(images, id)),

@@ -42,6 +42,11 @@ export class LayerTool {
     return this.#write("merge", layer, [String(merged.length), ...[...beneath, ...merged].toReversed()]);
   }
 
+  /** For a folder that an OCI layer was unpacked into. */
+  adopt(layer: NewLayer): Promise<LayerSize> {
+    return this.#write("adopt", layer, []);
+  }
+
   async compare(
     now: string[],
     then: string[],

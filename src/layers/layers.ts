@@ -15,7 +15,7 @@ import type { Store } from "../store/store.ts";
 import { Turns } from "../turns.ts";
 import type { Archive } from "./archive.ts";
 import { Errands } from "./errands.ts";
-import { countToMerge, layersOf, type Stack } from "./stack.ts";
+import { countToMerge, type CustomImage, layersOf, runToMerge, type Stack, stackOf } from "./stack.ts";
 
 /** A snapshot is often followed at once by creates, which an upload would compete with. */
 const UPLOAD_DELAY_MS = 1000;
@@ -25,6 +25,12 @@ export interface Layer extends LayerSize {
   teamId: string;
   /** The blob store that has it. */
   archivedIn?: string | undefined;
+}
+
+/** Lowest first. They and their working copies stay until they are released. */
+export interface HeldLayers {
+  layers: string[];
+  release: Release;
 }
 
 export interface Durability {
@@ -91,6 +97,15 @@ export class Layers {
     return ids.every((id) => this.#layers.has(id));
   }
 
+  holderCount(id: string): number {
+    return this.#holds.count(id);
+  }
+
+  /** Whether its files are to be had, from a working copy or from the blob store. */
+  isAtHand(id: string): boolean {
+    return this.#layers.has(id) && (this.#isArchived(id) || this.#parts.copies.has(id));
+  }
+
   /** Keeps the layers, though perhaps only in the blob store. */
   hold(ids: string[]): Release {
     return this.#holds.take(ids);
@@ -114,6 +129,40 @@ export class Layers {
     const { id, teamId, bytes, entries } = layer;
     await store.write(store.insert("layers", { id, team_id: teamId, bytes, entries, archived_in: null }));
     this.#layers.set(id, layer);
+  }
+
+  /** Records the layer that `write` makes under the id that it is given, and must sync. */
+  async make(teamId: string, write: (id: string) => Promise<LayerSize>): Promise<HeldLayers> {
+    const { id, release } = this.draft();
+    try {
+      await this.record({ id, teamId, ...(await write(id)) });
+      return { layers: [id], release };
+    } catch (error) {
+      release();
+      throw error;
+    }
+  }
+
+  /** The image's layers, with neighbours merged if there are too many. The caller must be using them. */
+  async flatten(teamId: string, image: CustomImage): Promise<HeldLayers> {
+    const { copies } = this.#parts;
+    const { layers } = image;
+    const run = runToMerge(layers.map((id) => this.get(id)));
+    if (!run) return { layers, release: this.use(layers) };
+    const { layerFolders } = await this.imageOf(stackOf(image));
+    const merged = await this.make(teamId, async (id) => {
+      const size = await copies.merge(
+        id,
+        layers.slice(run.from, run.to),
+        layerFolders.slice(0, run.from - layers.length),
+      );
+      await copies.sync();
+      return size;
+    });
+    const flat = layers.toSpliced(run.from, run.to - run.from, ...merged.layers);
+    const release = this.use(flat);
+    merged.release();
+    return { layers: flat, release };
   }
 
   /** Ready to mount, with any missing working copy fetched. The caller must be using the layers. */
@@ -223,17 +272,23 @@ export class Layers {
     );
   }
 
-  async #baseOf({ imageId, imported }: Stack): Promise<Image> {
-    const { copies, templates } = this.#parts;
-    if (imported) {
-      const { layers, ...config } = imported;
-      return {
-        ...config,
-        id: `${imageId}/${layers.join()}`,
-        ownerId: layers[0]!,
-        layerFolders: layers.map((id) => copies.folderOf(id)),
-      };
-    }
+  async #baseOf({ imageId, custom }: Stack): Promise<Image> {
+    if (!custom) return this.#builtIn(imageId);
+    const { user, workdir, env, start, baseId, layers } = custom;
+    const beneath = baseId ? (await this.#builtIn(baseId)).layerFolders : [];
+    return {
+      id: `${imageId}/${layers.join()}`,
+      ownerId: layers.at(-1),
+      layerFolders: [...beneath, ...layers.map((id) => this.#parts.copies.folderOf(id))],
+      user,
+      workdir,
+      env,
+      start,
+    };
+  }
+
+  async #builtIn(imageId: string): Promise<Image> {
+    const { templates } = this.#parts;
     const image = await templates.findById(imageId);
     if (image) return image;
     throw new GloveboxError(

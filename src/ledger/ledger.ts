@@ -26,6 +26,10 @@ export type EventType =
   | "sandbox.ended"
   | "service.not_started"
   | `snapshot.${"imported" | "exported" | "deleted"}`
+  | `template.${"tagged" | "untagged" | "published" | "unpublished" | "deleted"}`
+  | `build.${"started" | "step_started" | "finished"}`
+  | "image.pulled"
+  | "pool.set"
   | `volume.${"created" | "deleted"}`
   | `network.${"opened" | "connection" | "request_refused" | "lookup_refused" | "more_refusals"}`
   | "command.started";

@@ -1,9 +1,10 @@
 /** Turns a sandbox's own network settings and its team's policies and secrets into the gate's charter. */
-import { GloveboxError } from "../errors.ts";
+import { GloveboxError, invalid } from "../errors.ts";
 import type { Charter, Limits, Owner, RuleSet, Secret } from "../gate/charter.ts";
 import { SECRET_REFERENCE } from "../gate/credentials.ts";
 import { Policy } from "../gate/policy.ts";
 import { ALL_TRAFFIC, isByName, parseRule } from "../gate/rule.ts";
+import type { Release } from "../holds.ts";
 import type { NamedPolicy, Policies } from "../teams/policies.ts";
 import { placeholderOf, type Secrets, type StoredSecret } from "../teams/secrets.ts";
 import type { Egress, EgressRules } from "./network.ts";
@@ -13,20 +14,26 @@ const MAX_SECRETS_PER_SANDBOX = 64;
 export class Charters {
   readonly #policies: Policies;
   readonly #secrets: Secrets;
+  readonly #listeners = new Set<(teamId: string) => void>();
 
   constructor(policies: Policies, secrets: Secrets) {
     this.#policies = policies;
     this.#secrets = secrets;
+    const tell = (teamId: string): void => this.#listeners.forEach((listener) => listener(teamId));
+    policies.on("change", tell);
+    secrets.on("change", tell);
   }
 
   /** Called after a team's policies or secrets have changed. */
-  onChange(listener: (teamId: string) => void): void {
-    this.#policies.on("change", listener);
-    this.#secrets.on("change", listener);
+  onChange(listener: (teamId: string) => void): Release {
+    this.#listeners.add(listener);
+    return () => this.#listeners.delete(listener);
   }
 
-  policiesOfTemplate(teamId: string, template: string): string[] | undefined {
-    const attached = this.#policies.list(teamId).filter(({ templates }) => templates.includes(template));
+  policiesOfTemplates(teamId: string, names: string[]): string[] | undefined {
+    const attached = this.#policies
+      .list(teamId)
+      .filter(({ templates }) => names.some((name) => templates.includes(name)));
     return attached.length > 0 ? attached.map(({ name }) => name) : undefined;
   }
 
@@ -163,8 +170,4 @@ function lowest(all: Limits[]): Limits {
     bytesPerSecond: of("bytesPerSecond"),
     totalBytes: of("totalBytes"),
   };
-}
-
-function invalid(message: string): GloveboxError {
-  return new GloveboxError("invalid_argument", message);
 }

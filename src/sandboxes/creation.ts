@@ -2,6 +2,8 @@
 import { isDeepStrictEqual } from "node:util";
 import { GloveboxError } from "../errors.ts";
 import { layersOf } from "../layers/stack.ts";
+import { splitName } from "../templates/names.ts";
+import type { Origin } from "../templates/sources.ts";
 import { Turns } from "../turns.ts";
 import type { WantedMount } from "../volumes/volumes.ts";
 import { newAccessToken } from "./access-token.ts";
@@ -9,14 +11,7 @@ import type { Network } from "./network.ts";
 import { checkEgress, openGate } from "./opening.ts";
 import type { Context } from "./parts.ts";
 import type { Pauses } from "./pauses.ts";
-import {
-  cameFrom,
-  findLane,
-  findTemplate,
-  fitResources,
-  templateNameOf,
-  type WantedResources,
-} from "./placement.ts";
+import { cameFrom, findLane, fitResources, type WantedResources } from "./placement.ts";
 import type { Idempotency } from "./records.ts";
 import { type Lifecycle, NEVER, type Sandbox, type Seed, type Service } from "./sandbox.ts";
 import { type Supervision, withServices } from "./supervision.ts";
@@ -25,7 +20,7 @@ import { type Supervision, withServices } from "./supervision.ts";
 const OPTION_KEY = /^\s*glovebox\./i;
 
 export interface CreateRequest {
-  /** A template or a snapshot. */
+  /** A template, a snapshot or an image. */
   template: string;
   name?: string | undefined;
   lane?: string | undefined;
@@ -112,7 +107,7 @@ export class Creation {
 
   /** The caller must not get a sandbox with fewer limits, or other settings, than it asked for. */
   #checkFits(existing: Sandbox, request: CreateRequest): void {
-    const { charters, volumes } = this.#context;
+    const { charters, volumes, sources } = this.#context;
     const { teamId, lifecycle } = existing;
     const has = (actual: object, wanted: object): boolean =>
       Object.entries(asStored(wanted)).every(([key, value]) =>
@@ -126,7 +121,9 @@ export class Creation {
       request.network.allowOut?.includes(rule),
     );
     const agreements = {
-      template: cameFrom(existing, request.template),
+      template:
+        cameFrom(existing, request.template) ||
+        existing.template === sources.nameOf(teamId, request.template),
       lane: has(existing, { lane: request.lane }),
       resources: has(existing.resources, request.resources),
       network:
@@ -158,26 +155,18 @@ export class Creation {
   }
 
   async #make(teamId: string, request: CreateRequest, circumstances: Circumstances): Promise<Sandbox> {
-    const { snapshots, templates, layers, volumes } = this.#context;
+    const { snapshots, sources, layers, volumes } = this.#context;
     const snapshot = circumstances.seed ? undefined : snapshots.find(teamId, request.template);
-    const seed = circumstances.seed ??
-      snapshot?.seed ?? {
-        template: templateNameOf(request.template),
-        stack: { imageId: (await findTemplate(templates, request.template)).id, changes: [] },
-        env: {},
-        network: {},
-        services: [],
-      };
-    const mounts = volumes.resolve(teamId, request.volumes);
-    const releases = [layers.use(layersOf(seed.stack)), volumes.hold(mounts)];
+    const given = circumstances.seed ?? snapshot?.seed;
+    const origin = given ? undefined : await sources.resolve(teamId, request.template, circumstances);
+    const seed = given ?? seedOfOrigin(origin!);
+    const releases = [layers.use(layersOf(seed.stack))];
+    origin?.release();
     try {
-      return await this.#grow(
-        teamId,
-        request,
-        seed,
-        { volumes: mounts, snapshot: snapshot && request.template },
-        circumstances,
-      );
+      const mounts = volumes.resolve(teamId, request.volumes);
+      releases.push(volumes.hold(mounts));
+      const fields = { volumes: mounts, snapshot: snapshot && request.template };
+      return await this.#grow(teamId, request, seed, fields, { ...circumstances, origin });
     } finally {
       for (const release of releases) release();
     }
@@ -187,15 +176,19 @@ export class Creation {
     teamId: string,
     request: CreateRequest,
     seed: Seed,
-    origin: Pick<Sandbox, "volumes" | "snapshot">,
-    { idempotency, signal }: Circumstances,
+    fields: Pick<Sandbox, "volumes" | "snapshot">,
+    { idempotency, signal, origin }: Circumstances & { origin: Origin | undefined },
   ): Promise<Sandbox> {
     const context = this.#context;
     const { host, layers, volumes, records, charters, roster } = context;
     const { template, stack } = seed;
     const { name, metadata, lifecycle } = request;
     const lane = findLane(host, request.lane ?? seed.lane);
-    const resources = fitResources(lane, seed.resources ?? lane.limits.default, request.resources);
+    const resources = fitResources(
+      lane,
+      { ...lane.limits.default, ...origin?.resources, ...seed.resources },
+      request.resources,
+    );
     const services = withServices(seed.services, request.services);
     const { env, secretIds } = charters.grantSecrets(teamId, request.env);
     const network: Network = {
@@ -205,18 +198,22 @@ export class Creation {
         limits: { ...seed.network.limits, ...defined(request.network.limits ?? {}) },
       }),
       secretIds: union(seed.network.secretIds, secretIds),
-      templatePolicies: union(seed.network.templatePolicies, charters.policiesOfTemplate(teamId, template)),
+      templatePolicies: union(
+        seed.network.templatePolicies,
+        charters.policiesOfTemplates(teamId, [splitName(template).name, ...(stack.custom?.lineage ?? [])]),
+      ),
     };
     await checkEgress(context, teamId, network);
     const image = await layers.imageOf(stack);
-    const mounts = volumes.mountsOf(origin.volumes);
+    const mounts = volumes.mountsOf(fields.volumes);
+    if (origin) context.warmth.noteUse(origin, image);
     const id = await host.start(
       { lane: lane.name, image, resources, mounts, isDurable: lifecycle.isPersistent },
       signal,
     );
     const startedAt = Date.now();
     const sandbox: Sandbox = {
-      ...origin,
+      ...fields,
       id,
       teamId,
       name,
@@ -254,6 +251,10 @@ export class Creation {
     });
     return sandbox;
   }
+}
+
+function seedOfOrigin({ template, stack }: Origin): Seed {
+  return { template, stack, env: {}, network: {}, services: [] };
 }
 
 function defined<T extends object>(fields: T): Partial<T> {

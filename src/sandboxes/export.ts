@@ -52,12 +52,12 @@ export async function exportSnapshot(
   { id: snapshotId, teamId, name, seed }: Snapshot,
   { withTemplate }: { withTemplate: boolean },
 ): Promise<Export> {
-  const { imageId, imported, changes } = seed.stack;
-  const own = [...(withTemplate ? (imported?.layers ?? []) : []), ...changes];
+  const { imageId, custom, changes } = seed.stack;
+  const own = [...(withTemplate ? (custom?.layers ?? []) : []), ...changes];
   const release = layers.use(own);
   try {
-    const { user, workdir, env } = imported ?? (await layers.imageOf({ imageId, changes: [] }));
-    const tars = withTemplate && !imported ? await templates.tarsOf(imageId) : [];
+    const { user, workdir, env } = custom ?? (await layers.imageOf({ imageId, changes: [] }));
+    const tars = withTemplate && !custom ? await templates.tarsOf(imageId) : [];
     for (const id of own) await layers.fetch(id);
     const manifest: SnapshotManifest = {
       ...settingsOf(seed),

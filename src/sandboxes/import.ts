@@ -1,5 +1,5 @@
 /** Makes a snapshot from an exported file, which may come from anyone. All that it brings becomes the team's own. */
-import { GloveboxError, hasCode, messageOf } from "../errors.ts";
+import { hasCode, invalid, messageOf } from "../errors.ts";
 import type { Release } from "../holds.ts";
 import type { Host } from "../host/host.ts";
 import { diskBytesOf, entriesIn } from "../images/files.ts";
@@ -73,7 +73,7 @@ export async function importSnapshot(parts: Parts, request: Import): Promise<Sna
       ? { imageId, changes: ids }
       : {
           imageId,
-          imported: { ...config, layers: ids.slice(0, imageLayers) },
+          custom: { ...config, layers: ids.slice(0, imageLayers) },
           changes: ids.slice(imageLayers),
         };
     return await snapshots.add({ teamId, name, seed: { ...settings, stack } }, ({ id }, insert) =>
@@ -116,8 +116,4 @@ async function settingsOf(
 async function nameOfImage(templates: Templates, id: string): Promise<string | undefined> {
   for (const name of await templates.names()) if ((await templates.find(name))?.id === id) return name;
   return undefined;
-}
-
-function invalid(message: string): GloveboxError {
-  return new GloveboxError("invalid_argument", message);
 }

@@ -1,9 +1,10 @@
 /** What the files of this folder are given to work with. */
 import type { Logger } from "pino";
 import type { Host } from "../host/host.ts";
-import type { Templates } from "../images/image.ts";
 import type { Layers } from "../layers/layers.ts";
 import type { Ledger } from "../ledger/ledger.ts";
+import type { Sources } from "../templates/sources.ts";
+import type { Warmth } from "../templates/warmth.ts";
 import type { Volumes } from "../volumes/volumes.ts";
 import type { Charters } from "./charters.ts";
 import type { Records } from "./records.ts";
@@ -13,7 +14,8 @@ import type { Snapshots } from "./snapshots.ts";
 
 export interface Parts {
   host: Host;
-  templates: Templates;
+  sources: Sources;
+  warmth: Warmth;
   layers: Layers;
   snapshots: Snapshots;
   volumes: Volumes;

@@ -1,8 +1,8 @@
 /** Turns what a caller asked for into a lane, an image and limits, or refuses it. */
 import { GloveboxError } from "../errors.ts";
 import type { Host } from "../host/host.ts";
-import type { Image, Templates } from "../images/image.ts";
 import type { LaneDescriptor, Resources } from "../lanes/lane.ts";
+import { splitName } from "../templates/names.ts";
 import type { Sandbox } from "./sandbox.ts";
 
 export type WantedResources = { [Name in keyof Resources]?: number | undefined };
@@ -13,23 +13,13 @@ const UNITS: Record<keyof Resources, string> = {
   diskMiB: "MiB of disk",
 };
 
-export function templateNameOf(reference: string): string {
+function templateNameOf(reference: string): string {
   return reference.replace(/:default$/, "");
 }
 
-/** By its template's name, or by its snapshot's. */
+/** By its template's name, with or without the tag, or by its snapshot's. */
 export function cameFrom({ template, snapshot = "" }: Sandbox, reference: string): boolean {
-  return [template, templateNameOf(snapshot)].includes(templateNameOf(reference));
-}
-
-export async function findTemplate(templates: Templates, reference: string): Promise<Image> {
-  const image = await templates.find(templateNameOf(reference));
-  if (image) return image;
-  const known = (await templates.names()).join(", ");
-  throw new GloveboxError(
-    "not_found",
-    `The template "${reference}" was not found, and no snapshot has that name. This server has: ${known}.`,
-  );
+  return [template, splitName(template).name, templateNameOf(snapshot)].includes(templateNameOf(reference));
 }
 
 export function findLane(host: Host, name: string | undefined): LaneDescriptor {

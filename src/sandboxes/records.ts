@@ -32,6 +32,9 @@ export interface Idempotency {
   requestSha256: string;
 }
 
+/** How many sandboxes each template has had, whatever their tags, and when the last began. */
+export type Spawns = Map<string, { count: number; lastAt: number }>;
+
 export class Records {
   readonly #store: Store;
   readonly #ledger: Ledger;
@@ -125,6 +128,23 @@ export class Records {
     return undefined;
   }
 
+  async countByTemplate(teamId: string): Promise<Spawns> {
+    const rows = await this.#store.read(
+      this.#store.sql
+        .selectFrom("sandboxes")
+        .select(({ fn }) => ["template", fn.countAll().as("count"), fn.max("started_at").as("lastAt")])
+        .where("team_id", "=", teamId)
+        .groupBy("template"),
+    );
+    const spawns: Spawns = new Map();
+    for (const { template, count, lastAt } of rows) {
+      const name = template.split(":")[0]!;
+      const others = spawns.get(name) ?? { count: 0, lastAt: 0 };
+      spawns.set(name, { count: others.count + Number(count), lastAt: Math.max(others.lastAt, lastAt) });
+    }
+    return spawns;
+  }
+
   async notEnded(): Promise<Sandbox[]> {
     // A literal, so that the partial index applies.
     const rows = await this.#store.read(
@@ -150,7 +170,7 @@ type ChangingColumn =
 
 function changingColumns(sandbox: Sandbox, vault: Vault): Pick<Row, ChangingColumn> {
   const { state, resources, defaults, endAt, endReason, snapshot, disk, mark, lifecycle, volumes } = sandbox;
-  const { imported, changes } = sandbox.stack;
+  const { custom, changes } = sandbox.stack;
   const services = state === "ended" ? [] : sandbox.services;
   return {
     state,
@@ -160,7 +180,7 @@ function changingColumns(sandbox: Sandbox, vault: Vault): Pick<Row, ChangingColu
     defaults: JSON.stringify(state === "ended" ? { ...defaults, env: {} } : defaults),
     network: storedNetwork(sandbox, vault),
     setup: JSON.stringify({
-      stack: { imported, changes },
+      stack: { custom, changes },
       snapshot,
       disk,
       mark,

@@ -3,13 +3,13 @@ import type { Compilable } from "kysely";
 import { GloveboxError } from "../errors.ts";
 import type { Release } from "../holds.ts";
 import { newId } from "../ids.ts";
-import type { Templates } from "../images/image.ts";
 import type { Layers } from "../layers/layers.ts";
 import { layersOf, type Stack } from "../layers/stack.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Store } from "../store/store.ts";
 import type { Teams } from "../teams/teams.ts";
 import type { Vault } from "../teams/vault.ts";
+import type { Catalogue } from "../templates/catalogue.ts";
 import { Turns } from "../turns.ts";
 import type { Seed } from "./sandbox.ts";
 
@@ -33,7 +33,7 @@ interface Parts {
   vault: Vault;
   teams: Teams;
   layers: Layers;
-  templates: Templates;
+  catalogue: Catalogue;
 }
 
 export class Snapshots {
@@ -87,6 +87,11 @@ export class Snapshots {
     return [...this.#byId.values()];
   }
 
+  /** With any tag. */
+  hasName(teamId: string, name: string): boolean {
+    return [...this.#builds.keys()].some((key) => key.startsWith(`${teamId}/${name}:`));
+  }
+
   /** Whether a newer snapshot has taken its name. */
   isSuperseded({ id, teamId, name }: Snapshot): boolean {
     return name !== undefined && this.#builds.get(`${teamId}/${name}`)?.at(-1)?.id !== id;
@@ -111,7 +116,7 @@ export class Snapshots {
 
   /** Must come before `add`. Resolves to the name as it is stored. */
   async prepare(teamId: string, wanted: string | undefined): Promise<string | undefined> {
-    const { vault, templates } = this.#parts;
+    const { vault, catalogue } = this.#parts;
     await vault.prepare(teamId);
     if (wanted === undefined) return undefined;
     const name = this.normalName(teamId, wanted);
@@ -121,7 +126,8 @@ export class Snapshots {
         `"${wanted}" cannot name a snapshot. Use up to 128 letters, digits, "_" and "-" that do not form an id, and optionally ":" and a tag.`,
       );
     }
-    if (!(await templates.find(name.split(":")[0]!))) return name;
+    const untagged = name.split(":")[0]!;
+    if (untagged !== "base" && !catalogue.find(teamId, untagged)) return name;
     throw new GloveboxError(
       "already_exists",
       `"${wanted}" is the name of a template. Choose another for the snapshot.`,

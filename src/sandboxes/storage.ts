@@ -7,7 +7,7 @@ import type { Host } from "../host/host.ts";
 import { namesIn } from "../images/files.ts";
 import type { Needs, Templates } from "../images/image.ts";
 import type { Layer, Layers } from "../layers/layers.ts";
-import { layersOf, type Stack } from "../layers/stack.ts";
+import { builtInIdOf, layersOf, type Stack } from "../layers/stack.ts";
 import type { Store } from "../store/store.ts";
 import type { Volumes } from "../volumes/volumes.ts";
 import type { Sandbox } from "./sandbox.ts";
@@ -142,7 +142,7 @@ export class Storage {
   #needs(without: Snapshot[]): Needs {
     const [oldest] = this.#underWay;
     return {
-      ids: this.#stacks(without).flatMap(({ imageId, imported }) => (imported ? [] : [imageId])),
+      ids: this.#stacks(without).flatMap((stack) => builtInIdOf(stack) ?? []),
       busySince: oldest?.since ?? Infinity,
     };
   }

@@ -122,4 +122,56 @@ export const MIGRATIONS: string[] = [
     UNIQUE (team_id, name)
   ) STRICT;
   `,
+  `
+  UPDATE snapshots SET stack = json_remove(json_set(stack, '$.custom', json(stack -> '$.imported')), '$.imported')
+    WHERE json_type(stack, '$.imported') = 'object';
+  UPDATE sandboxes
+    SET setup = json_remove(json_set(setup, '$.stack.custom', json(setup -> '$.stack.imported')), '$.stack.imported')
+    WHERE json_type(setup, '$.stack.imported') = 'object';
+
+  CREATE TABLE templates (
+    team_id TEXT NOT NULL REFERENCES teams,
+    name TEXT NOT NULL,
+    is_public INTEGER NOT NULL,
+    created_at INTEGER NOT NULL,
+    PRIMARY KEY (team_id, name)
+  ) STRICT;
+
+  CREATE TABLE builds (
+    id TEXT PRIMARY KEY,
+    team_id TEXT NOT NULL REFERENCES teams,
+    template TEXT NOT NULL,
+    resources TEXT NOT NULL,
+    image TEXT,
+    failure TEXT,
+    log TEXT NOT NULL,
+    created_at INTEGER NOT NULL,
+    finished_at INTEGER
+  ) STRICT;
+
+  CREATE TABLE tags (
+    team_id TEXT NOT NULL REFERENCES teams,
+    template TEXT NOT NULL,
+    name TEXT NOT NULL,
+    build_id TEXT NOT NULL,
+    created_at INTEGER NOT NULL,
+    PRIMARY KEY (team_id, template, name)
+  ) STRICT;
+
+  CREATE TABLE pools (
+    team_id TEXT NOT NULL,
+    template TEXT NOT NULL,
+    sizing TEXT NOT NULL,
+    PRIMARY KEY (team_id, template)
+  ) STRICT;
+
+  CREATE TABLE cache (
+    team_id TEXT NOT NULL REFERENCES teams,
+    key TEXT NOT NULL,
+    layers TEXT NOT NULL,
+    data TEXT NOT NULL,
+    used_at INTEGER NOT NULL,
+    PRIMARY KEY (team_id, key)
+  ) STRICT;
+  `,
 ];

@@ -74,6 +74,24 @@ export interface Tables {
     sealed_bucket: string | null;
     created_at: number;
   };
+  templates: { team_id: string; name: string; is_public: number; created_at: number };
+  builds: {
+    id: string;
+    team_id: string;
+    template: string;
+    /** JSON, like the next three. A build that has finished has either an image or a failure. */
+    resources: string;
+    image: string | null;
+    failure: string | null;
+    log: string;
+    created_at: number;
+    finished_at: number | null;
+  };
+  tags: { team_id: string; template: string; name: string; build_id: string; created_at: number };
+  /** `team_id` is empty for a built-in template. `sizing` is JSON. */
+  pools: { team_id: string; template: string; sizing: string };
+  /** `layers` and `data` are JSON. Any row may go at any time. */
+  cache: { team_id: string; key: string; layers: string; data: string; used_at: number };
   events: {
     id: Generated<number>;
     team_id: string;

@@ -173,7 +173,9 @@ export class TestServer {
     );
     const log = openSync(this.home.log, "a");
     const [program, ...args] = [...wrapper, process.execPath, CLI, "serve"];
-    this.#process = spawn(program, [...args, ...portFlags, ...settings, ...flags], {
+    // A name that is no template's must not send the server to Docker Hub.
+    const offline = ["--default-registry", "none"];
+    this.#process = spawn(program, [...args, ...portFlags, ...settings, ...offline, ...flags], {
       env: { ...process.env, ...env, GLOVEBOX_HOME: this.home.root },
       stdio: ["ignore", log, log],
     });

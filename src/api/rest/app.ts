@@ -7,6 +7,7 @@ import { ERROR_FORMS, errorBody, invalidRequest, retryHeaders, toPublicError } f
 import { parseJson, readBody } from "../http.ts";
 import type { Services } from "../services.ts";
 import { authenticate } from "./authenticate.ts";
+import { addBuildRoutes, addUploadRoute } from "./builds.ts";
 import { addCapabilitiesRoute } from "./capabilities.ts";
 import { addControlRoutes } from "./control.ts";
 import { addCopyRoutes } from "./copies.ts";
@@ -17,6 +18,7 @@ import { addListRoutes } from "./list.ts";
 import { addNetworkRoutes } from "./network.ts";
 import { addPauseRoutes } from "./pauses.ts";
 import { addPolicyRoutes } from "./policies.ts";
+import { addPoolRoutes } from "./pools.ts";
 import { addPreviewRoutes } from "./previews.ts";
 import type { App, Environment } from "./route.ts";
 import { addSecretRoutes } from "./secrets.ts";
@@ -24,16 +26,14 @@ import { addServiceRoutes } from "./services.ts";
 import { addSnapshotRoutes } from "./snapshots.ts";
 import { addStorageRoutes } from "./storage.ts";
 import { addTeamRoutes } from "./team.ts";
+import { addTemplateRoutes, TAGS_PATH } from "./templates.ts";
 import { addTransferRoutes, IMPORT_PATH } from "./transfer.ts";
 import { addVolumeRoutes } from "./volumes.ts";
 
 const MAX_BODY_BYTES = 1024 * 1024;
 
 /** E2B's routes for what Glovebox lacks. A 404 would make the SDKs report a missing sandbox. */
-const UNSUPPORTED: Record<string, string[]> = {
-  "this route of E2B's": ["/sandboxes/metrics", "/sandboxes/:id/:action{(?:logs|refreshes)}", "/teams/*"],
-  "building or managing templates": ["/templates/*", "/v2/templates/*", "/v3/templates/*"],
-};
+const UNSUPPORTED = ["/sandboxes/metrics", "/sandboxes/:id/:action{(?:logs|refreshes)}", "/teams/*"];
 
 export function createRestApp(services: Services): App {
   const app: App = new OpenAPIHono({
@@ -58,15 +58,13 @@ export function createRestApp(services: Services): App {
     scheme: "bearer",
   });
 
+  addUploadRoute(app, services);
+
   // Whatever is added below this line needs a key.
   app.use(authenticate(services), readJson);
-  for (const [feature, paths] of Object.entries(UNSUPPORTED)) {
-    app.on(["GET", "POST", "PUT", "PATCH", "DELETE"], paths, ({ req }, next) => {
-      // This one deletes a snapshot.
-      if (req.method === "DELETE" && /^\/templates\/(?!tags$)[^/]+$/.test(req.path)) return next();
-      throw new GloveboxError("unsupported", `Glovebox does not support ${feature}.`);
-    });
-  }
+  app.on(["GET", "POST", "PUT", "PATCH", "DELETE"], UNSUPPORTED, () => {
+    throw new GloveboxError("unsupported", "Glovebox does not support this route of E2B's.");
+  });
   for (const add of [
     addStorageRoutes,
     addCreateRoutes,
@@ -74,6 +72,9 @@ export function createRestApp(services: Services): App {
     addLifecycleRoutes,
     addPauseRoutes,
     addSnapshotRoutes,
+    addTemplateRoutes,
+    addBuildRoutes,
+    addPoolRoutes,
     addTransferRoutes,
     addCopyRoutes,
     addServiceRoutes,
@@ -100,7 +101,8 @@ export function createRestApp(services: Services): App {
 
 /** Bodies are bounded, and are JSON whatever their Content-Type says: `curl -d` labels them as forms. */
 const readJson: MiddlewareHandler<Environment> = async ({ env, req }, next) => {
-  if (["POST", "PUT", "PATCH"].includes(req.method) && req.path !== IMPORT_PATH) {
+  const hasBody = ["POST", "PUT", "PATCH"].includes(req.method) || req.path === TAGS_PATH;
+  if (hasBody && req.path !== IMPORT_PATH) {
     const value = parseJson(await readBody(env.incoming, MAX_BODY_BYTES));
     if (req.header("content-type") !== "application/json")
       req.raw.headers.set("content-type", "application/json");

@@ -12,7 +12,7 @@ const Status = z.object({
 const status = createRoute({
   method: "get",
   path: "/control/status",
-  summary: "The server's process, its sandboxes and its pool",
+  summary: "The server's process, its sandboxes and the pool of base",
   security: CONTROL_TOKEN,
   responses: { 200: json(Status, "The status."), ...FAILURE },
 });
@@ -39,11 +39,15 @@ const createTeam = createRoute({
 });
 
 export function addControlRoutes(app: App, services: Services): void {
-  const { sandboxes, host, teams } = services;
+  const { sandboxes, warmth, teams } = services;
 
-  app.openapi(status, (context) =>
-    context.json({ pid: process.pid, sandboxes: sandboxes.all().length, pool: host.pool() }, 200),
-  );
+  app.openapi(status, (context) => {
+    const { size = 0, ready = 0, hits = 0, misses = 0 } = warmth.baseReport() ?? {};
+    return context.json(
+      { pid: process.pid, sandboxes: sandboxes.all().length, pool: { size, ready, hits, misses } },
+      200,
+    );
+  });
 
   app.openapi(stop, (context) => {
     context.env.outgoing.once("close", () => services.stop(context.req.valid("json")));

@@ -2,7 +2,7 @@
 import { createHash } from "node:crypto";
 import { posix } from "node:path";
 import { createRoute, z } from "@hono/zod-openapi";
-import { GloveboxError } from "../../errors.ts";
+import { invalid } from "../../errors.ts";
 import type { CreateRequest } from "../../sandboxes/creation.ts";
 import type { Network } from "../../sandboxes/network.ts";
 import { checkMayBePublic } from "../../sandboxes/previews.ts";
@@ -184,8 +184,4 @@ function fingerprint(fields: Fields): string {
       ? Object.fromEntries(Object.entries(value).toSorted(([a], [b]) => (a < b ? -1 : 1)))
       : value;
   return createHash("sha256").update(JSON.stringify(fields, sorted)).digest("hex");
-}
-
-function invalid(message: string): GloveboxError {
-  return new GloveboxError("invalid_argument", message);
 }

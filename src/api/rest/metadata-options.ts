@@ -1,5 +1,5 @@
 /** A stock SDK cannot send Glovebox's own fields, so it says the same in metadata, as `glovebox.NAME`. */
-import { GloveboxError } from "../../errors.ts";
+import { invalid } from "../../errors.ts";
 
 const PREFIX = "glovebox.";
 const SERVICE_PREFIX = `${PREFIX}service.`;
@@ -52,8 +52,4 @@ export function servicesIn(
   return Object.entries(metadata ?? {})
     .filter(([key]) => key.trim().toLowerCase().startsWith(SERVICE_PREFIX))
     .map(([key, command]) => ({ name: key.trim().slice(SERVICE_PREFIX.length), command }));
-}
-
-function invalid(message: string): GloveboxError {
-  return new GloveboxError("invalid_argument", message);
 }

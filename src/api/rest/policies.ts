@@ -2,7 +2,7 @@
 import { createRoute, z } from "@hono/zod-openapi";
 import { ALL_TRAFFIC } from "../../gate/rule.ts";
 import { checkAllowlist, denialsOf } from "../../sandboxes/charters.ts";
-import { findTemplate, templateNameOf } from "../../sandboxes/placement.ts";
+import { splitName } from "../../templates/names.ts";
 import type { Services } from "../services.ts";
 import { Limits, PolicyName, rules } from "./network-schemas.ts";
 import { API_KEY, type App, body, FAILURE, json } from "./route.ts";
@@ -60,7 +60,7 @@ const remove = createRoute({
   responses: DONE,
 });
 
-export function addPolicyRoutes(app: App, { policies, sandboxes, templates }: Services): void {
+export function addPolicyRoutes(app: App, { policies, sandboxes, sources }: Services): void {
   app.openapi(list, (context) =>
     context.json(
       policies.list(context.get("teamId")).toSorted((a, b) => (a.name < b.name ? -1 : 1)),
@@ -112,8 +112,8 @@ export function addPolicyRoutes(app: App, { policies, sandboxes, templates }: Se
     });
     app.openapi(attachment, async (context) => {
       const { name, template } = context.req.valid("param");
-      if (method === "put") await findTemplate(templates, template);
-      await policies.setAttached(context.var, name, templateNameOf(template), method === "put");
+      if (method === "put") await sources.checkExists(context.get("teamId"), template);
+      await policies.setAttached(context.var, name, splitName(template).name, method === "put");
       return context.body(null, 204);
     });
   }

@@ -69,6 +69,15 @@ const get = createRoute({
   responses: { 200: json(SnapshotView, "The snapshot."), ...FAILURE },
 });
 
+const remove = createRoute({
+  method: "delete",
+  path: "/snapshots/{snapshotID}",
+  summary: "Delete a snapshot or, given a name, all that have had it",
+  security: API_KEY,
+  request: { params: BY_REFERENCE },
+  responses: { 204: { description: "It is gone. Sandboxes that started from it are unharmed." }, ...FAILURE },
+});
+
 export function snapshotView(
   snapshot: Snapshot,
   { snapshots, layers }: Services,
@@ -93,7 +102,7 @@ export function snapshotView(
 const cursorOf = ({ createdAt, id }: Snapshot): string => cursorAt(createdAt, id);
 
 export function addSnapshotRoutes(app: App, services: Services): void {
-  const { sandboxes, snapshots, layers, templates } = services;
+  const { sandboxes, snapshots, layers } = services;
 
   app.openapi(create, async (context) => {
     const sandbox = await sandboxes.get(context.get("teamId"), context.req.valid("param").sandboxID);
@@ -142,25 +151,8 @@ export function addSnapshotRoutes(app: App, services: Services): void {
     ),
   );
 
-  // The SDKs take a snapshot for a template.
-  for (const path of ["/snapshots/{snapshotID}", "/templates/{snapshotID}"]) {
-    const remove = createRoute({
-      method: "delete",
-      path,
-      summary: "Delete a snapshot or, given a name, all that have had it",
-      security: API_KEY,
-      request: { params: BY_REFERENCE },
-      responses: {
-        204: { description: "It is gone. Sandboxes that started from it are unharmed." },
-        ...FAILURE,
-      },
-    });
-    app.openapi(remove, async (context) => {
-      const { snapshotID } = context.req.valid("param");
-      if (await templates.find(snapshotID))
-        throw new GloveboxError("unsupported", "Glovebox does not support building or managing templates.");
-      await snapshots.delete(context.get("teamId"), snapshotID);
-      return context.body(null, 204);
-    });
-  }
+  app.openapi(remove, async (context) => {
+    await snapshots.delete(context.get("teamId"), context.req.valid("param").snapshotID);
+    return context.body(null, 204);
+  });
 }

@@ -9,7 +9,7 @@ import { networkView } from "./network-schemas.ts";
 import type { ConnectedSandbox, ListedSandbox, Metric, SandboxDetail } from "./schemas.ts";
 
 /** The SDKs choose features by this. It is the E2B agent whose behaviour Glovebox matches. */
-const ENVD_VERSION = "0.6.13";
+export const ENVD_VERSION = "0.6.13";
 
 type Identity = Omit<z.infer<typeof ConnectedSandbox>, "domain" | "envdAccessToken">;
 

@@ -43,6 +43,42 @@ export const SETTINGS: Record<SettingName, Setting> = {
     help: `how many fresh sandboxes to keep waiting (default: ${DEFAULT_OPTIONS.pool})`,
     example: "8",
   },
+  poolMemory: {
+    type: "number",
+    argument: "MiB",
+    help: "the memory that all pools together may use (default: a quarter of the host's)",
+    example: "4096",
+  },
+  imageCache: {
+    type: "number",
+    argument: "MiB",
+    help: `the disk for pulled layers and build steps that nothing uses (default: ${DEFAULT_OPTIONS.imageCache})`,
+    example: "102400",
+  },
+  maxImageSize: {
+    type: "number",
+    argument: "MiB",
+    help: `the largest image or upload, unpacked (default: ${DEFAULT_OPTIONS.maxImageSize})`,
+    example: "8192",
+  },
+  defaultRegistry: {
+    type: "text",
+    argument: "host|none",
+    help: "the registry of an image whose name has none (default: docker.io)",
+    example: '"registry.example.com"',
+  },
+  registry: {
+    type: "list",
+    argument: "url",
+    help: "a registry that teams may pull from although it is private, or speaks plain HTTP",
+    example: '["http://127.0.0.1:5000"]',
+  },
+  registryMirror: {
+    type: "list",
+    argument: "[REGISTRY=]URL",
+    help: "a mirror to try before docker.io, or before the registry that is named",
+    example: '["https://mirror.example.com"]',
+  },
   overcommit: {
     type: "number",
     argument: "ratio",

@@ -1,0 +1,270 @@
+/** The builds that have not finished: a build is asked for, gets its files, and then runs when it has its turn. */
+import { setMaxListeners } from "node:events";
+import { availableParallelism } from "node:os";
+import { setTimeout as sleep } from "node:timers/promises";
+import pLimit from "p-limit";
+import type { Logger } from "pino";
+import { GloveboxError, hasCode, invalid } from "../errors.ts";
+import type { Release } from "../holds.ts";
+import { findLane, fitResources } from "../sandboxes/placement.ts";
+import type { Snapshots } from "../sandboxes/snapshots.ts";
+import type { Teams } from "../teams/teams.ts";
+import {
+  type Build,
+  type Catalogue,
+  type Failure,
+  INTERRUPTED,
+  type Template,
+} from "../templates/catalogue.ts";
+import { checkName, DEFAULT_TAG, normalTags, splitName } from "../templates/names.ts";
+import { BuildLog, type LogEntry, printable } from "./log.ts";
+import { type Recipe, StepError, Workshop, type WorkshopParts } from "./workshop.ts";
+
+const MAX_UNFINISHED_PER_TEAM = 64;
+/** For its files to arrive, and again for its steps. */
+const MAX_BUILD_MS = 2 * 3600_000;
+const DEFAULT_MEMORY_MIB = 1024;
+/** A disk's own structures take a little of it. */
+const DISK_OVERHEAD = 1.1;
+/** The SDKs ask every 200 ms, and would be told of a build that is all cached only at their second try. */
+const STATUS_WAIT_MS = 150;
+const ABANDONED_MS = 60_000;
+const UNRECORDED: Failure = { message: "The build could not be recorded. The server's log has the details." };
+
+export interface BuildRequest {
+  name: string;
+  tags: string[];
+  cpuCount?: number | undefined;
+  memoryMiB?: number | undefined;
+  minFreeDiskMiB?: number | undefined;
+}
+
+export interface BuildStatus {
+  status: "waiting" | "building" | "ready" | "error";
+  log: LogEntry[];
+  failure?: Failure | undefined;
+}
+
+interface Unfinished {
+  template: Template;
+  build: Build;
+  tags: string[];
+  log: BuildLog;
+  stop: AbortController;
+  deadline: NodeJS.Timeout;
+  /** On its uploads. */
+  releases: Release[];
+  /** Set once it has been started or given up. Never rejects. */
+  ending?: Promise<void>;
+}
+
+interface Parts extends WorkshopParts {
+  catalogue: Catalogue;
+  snapshots: Snapshots;
+  teams: Teams;
+  log: Logger;
+}
+
+export class Builds {
+  readonly #parts: Parts;
+  readonly #unfinished = new Map<string, Unfinished>();
+  readonly #running = pLimit(Math.max(4, availableParallelism()));
+
+  constructor(parts: Parts) {
+    this.#parts = parts;
+  }
+
+  async request(
+    teamId: string,
+    request: BuildRequest,
+  ): Promise<{ template: Template; build: Build; tags: string[] }> {
+    const { catalogue, host } = this.#parts;
+    const { name, tags } = this.#checkNames(teamId, request);
+    const lane = findLane(host, undefined);
+    const { default: usual, max } = lane.limits;
+    const resources = fitResources(lane, usual, {
+      cpuCount: request.cpuCount,
+      memoryMiB: request.memoryMiB ?? Math.min(DEFAULT_MEMORY_MIB, max.memoryMiB),
+      diskMiB: Math.max(usual.diskMiB, Math.ceil(DISK_OVERHEAD * (request.minFreeDiskMiB ?? 0))),
+    });
+    if (this.#of(teamId).length >= MAX_UNFINISHED_PER_TEAM) this.#makeRoom(teamId);
+    const { template, build } = await catalogue.addBuild(teamId, name, resources);
+    const stop = new AbortController();
+    setMaxListeners(0, stop.signal);
+    const timeOut = (): void =>
+      void this.cancel(build.id, `The build took over ${MAX_BUILD_MS / 3600_000} hours.`);
+    const deadline = setTimeout(timeOut, MAX_BUILD_MS).unref();
+    this.#unfinished.set(build.id, {
+      template,
+      build,
+      tags,
+      log: new BuildLog(),
+      stop,
+      deadline,
+      releases: [],
+    });
+    return { template, build, tags };
+  }
+
+  /** Whether the files are here, and a token to upload them with. They stay until the template's builds have ended. */
+  offerUpload(template: Template, hash: string): { isPresent: boolean; token: string } {
+    const { uploads, layers } = this.#parts;
+    const { teamId } = template;
+    const keep = (): boolean => {
+      const upload = uploads.find(teamId, hash);
+      for (const unfinished of upload ? this.#of(teamId) : [])
+        if (unfinished.template === template) unfinished.releases.push(layers.use(upload!.layers));
+      upload?.release();
+      return upload !== undefined;
+    };
+    return { isPresent: keep(), token: uploads.invite({ teamId, hash, onArrival: keep }) };
+  }
+
+  /** A repeat does nothing, since the SDKs send a request again if its answer was lost. */
+  start(template: Template, buildId: string, recipe: Recipe, { skipsCache }: { skipsCache: boolean }): void {
+    const { failure } = findBuild(template, buildId);
+    if (failure) throw invalid(`The build has ended. ${failure.message}`);
+    const unfinished = this.#unfinished.get(buildId);
+    if (!unfinished || unfinished.ending) return;
+    unfinished.deadline.refresh();
+    if (this.#running.activeCount >= this.#running.concurrency)
+      unfinished.log.add("Waiting for other builds to finish");
+    unfinished.ending = this.#run(unfinished, recipe, skipsCache);
+  }
+
+  async status(template: Template, buildId: string): Promise<BuildStatus> {
+    findBuild(template, buildId);
+    const ending = this.#unfinished.get(buildId)?.ending;
+    if (ending) await Promise.race([ending, sleep(STATUS_WAIT_MS)]);
+    const [build, unfinished] = [findBuild(template, buildId), this.#unfinished.get(buildId)];
+    const status = this.statusOf(build);
+    const log = unfinished?.log.entries ?? ((await this.#parts.catalogue.logOf(buildId)) as LogEntry[]);
+    return { status, log, failure: status === "error" ? (build.failure ?? UNRECORDED) : undefined };
+  }
+
+  statusOf({ id, image, finishedAt }: Build): BuildStatus["status"] {
+    const unfinished = finishedAt === undefined && this.#unfinished.get(id);
+    if (unfinished) return unfinished.ending ? "building" : "waiting";
+    return image ? "ready" : "error";
+  }
+
+  /** Does nothing if it has finished. */
+  async cancel(buildId: string, reason: string): Promise<void> {
+    const unfinished = this.#unfinished.get(buildId);
+    if (!unfinished) return;
+    unfinished.stop.abort(invalid(reason));
+    await (unfinished.ending ??= this.#end(unfinished, { failure: { message: reason } }));
+  }
+
+  async deleteTemplate(template: Template): Promise<void> {
+    await Promise.all(
+      Array.from(template.builds.keys(), (id) => this.cancel(id, "The template was deleted.")),
+    );
+    await this.#parts.catalogue.delete(template);
+  }
+
+  async close(): Promise<void> {
+    await Promise.all(Array.from(this.#unfinished.keys(), (id) => this.cancel(id, INTERRUPTED)));
+  }
+
+  #of(teamId: string): Unfinished[] {
+    return [...this.#unfinished.values()].filter(({ template }) => template.teamId === teamId);
+  }
+
+  /** A client that fails before it starts its build leaves that waiting. */
+  #makeRoom(teamId: string): void {
+    const abandoned = this.#of(teamId).find(
+      ({ ending, build }) => !ending && Date.now() - build.createdAt > ABANDONED_MS,
+    );
+    if (abandoned)
+      return void this.cancel(abandoned.build.id, "It was never started, and newer builds needed its place.");
+    throw new GloveboxError(
+      "limit_reached",
+      `The team has ${MAX_UNFINISHED_PER_TEAM} unfinished builds. Wait for some to end.`,
+    );
+  }
+
+  #checkNames(teamId: string, request: BuildRequest): { name: string; tags: string[] } {
+    const { teams, snapshots, catalogue } = this.#parts;
+    const { team, name, tag } = splitName(request.name);
+    const own = teams.get(teamId).name;
+    if (team !== undefined && team !== own)
+      throw invalid(`"${request.name}" is under another team's name. Leave that out, or write "${own}/".`);
+    checkName(name);
+    if (name === "base" || snapshots.hasName(teamId, name))
+      throw new GloveboxError(
+        "already_exists",
+        `"${name}" is the name of ${name === "base" ? "the built-in template" : "a snapshot"}. Choose another.`,
+      );
+    const given = normalTags([...(tag === undefined ? [] : [tag]), ...request.tags]);
+    const tags = given.length > 0 ? given : [DEFAULT_TAG];
+    const existing = catalogue.find(teamId, name);
+    if (existing) catalogue.checkRoomForTags(existing, tags);
+    return { name, tags };
+  }
+
+  async #run(unfinished: Unfinished, recipe: Recipe, skipsCache: boolean): Promise<void> {
+    const { template, build, log, stop } = unfinished;
+    const { teamId, name } = template;
+    const order = {
+      teamId,
+      template: name,
+      buildId: build.id,
+      resources: build.resources,
+      signal: stop.signal,
+      log,
+    };
+    const workshop = new Workshop(this.#parts, order);
+    workshop.skipsCache = skipsCache;
+    this.#parts.ledger.note({ teamId, type: "build.started", data: { template: name, buildId: build.id } });
+    const outcome = await this.#inTurn(stop.signal, async () => workshop.finish(await recipe(workshop))).then(
+      (image) => ({ image }),
+      (error: unknown) => ({ failure: this.#explain(error) }),
+    );
+    await this.#end(unfinished, outcome);
+    workshop.close();
+  }
+
+  /** One that is cancelled while it waits ends at once. */
+  #inTurn<T>(signal: AbortSignal, work: () => Promise<T>): Promise<T> {
+    return new Promise((resolve, reject) => {
+      const leave = (): void => reject(signal.reason);
+      signal.addEventListener("abort", leave);
+      void this.#running(async () => {
+        signal.removeEventListener("abort", leave);
+        if (!signal.aborted) await work().then(resolve, reject);
+      });
+    });
+  }
+
+  #explain(error: unknown): Failure {
+    const step = error instanceof StepError ? error.step : undefined;
+    const cause = error instanceof StepError ? error.cause : error;
+    if (cause instanceof GloveboxError) return { message: printable((error as Error).message), step };
+    this.#parts.log.error({ err: error }, "a build failed");
+    return { message: "The server failed unexpectedly during the build. Its log has the details.", step };
+  }
+
+  async #end(unfinished: Unfinished, outcome: Pick<Build, "image" | "failure">): Promise<void> {
+    const { template, build, tags, log, deadline, releases } = unfinished;
+    const { failure } = outcome;
+    clearTimeout(deadline);
+    log.add(
+      failure ? failure.message.split("\n")[0]! : `Built ${template.name}:${tags.join(", ")}`,
+      failure ? "error" : "info",
+    );
+    await this.#parts.catalogue
+      .finishBuild(template, build.id, { ...outcome, tags, log: log.entries })
+      .catch((error: unknown) => {
+        if (!hasCode(error, "not_found")) this.#parts.log.error({ err: error }, "could not record a build");
+      });
+    this.#unfinished.delete(build.id);
+    for (const release of releases) release();
+  }
+}
+
+export function findBuild({ name, builds }: Template, buildId: string): Build {
+  const build = builds.get(buildId);
+  if (build) return build;
+  throw new GloveboxError("not_found", `The template "${name}" has no build ${buildId}.`);
+}

@@ -1,0 +1,38 @@
+/** Templates' names and tags, as users write them. */
+import { invalid } from "../errors.ts";
+
+export const DEFAULT_TAG = "default";
+
+const NAME = /^[a-z0-9][a-z0-9_-]{0,127}$/;
+const TAG = /^[a-z0-9_][a-z0-9._-]{0,127}$/;
+const BUILD_ID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/;
+
+export interface Named {
+  team?: string | undefined;
+  name: string;
+  tag?: string | undefined;
+}
+
+/** `team/name:tag`, of which only the name is needed. Letter case counts only in the team's name. */
+export function splitName(reference: string): Named {
+  const [, team, name = "", tag] = /^(?:(.*)\/)?([^:]*)(?::(.*))?$/s.exec(reference.trim())!;
+  return { team, name: name.toLowerCase(), tag: tag?.toLowerCase() };
+}
+
+export function withTag(name: string, tag: string = DEFAULT_TAG): string {
+  return tag === DEFAULT_TAG ? name : `${name}:${tag}`;
+}
+
+export function checkName(name: string): void {
+  if (!NAME.test(name))
+    throw invalid(`"${name}" cannot name a template. Use up to 128 letters, digits, "_" and "-".`);
+}
+
+export function normalTags(tags: string[]): string[] {
+  const normal = [...new Set(tags.map((tag) => tag.trim().toLowerCase()))];
+  const bad = normal.find((tag) => !TAG.test(tag) || BUILD_ID.test(tag));
+  if (bad === undefined) return normal;
+  throw invalid(
+    `"${bad}" cannot be a tag. Use up to 128 letters, digits, "_", "-" and "." that do not form a build's id.`,
+  );
+}

@@ -1,0 +1,239 @@
+/** Turns OCI images into images that sandboxes can start from. */
+import { setMaxListeners } from "node:events";
+import pLimit from "p-limit";
+import { GloveboxError, messageOf } from "../errors.ts";
+import type { Release } from "../holds.ts";
+import type { WorkingCopies } from "../host/working-copies.ts";
+import type { Job } from "../images/image.ts";
+import { MIB } from "../lanes/lane.ts";
+import type { Cached, LayerCache } from "../layers/cache.ts";
+import type { HeldLayers, Layers } from "../layers/layers.ts";
+import { type CustomImage, weightOf } from "../layers/stack.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+import type { Login, OciConfig, OciImage, OciLayer } from "../oci/image.ts";
+import type { Reference } from "../oci/reference.ts";
+import type { Registries } from "../oci/registries.ts";
+import { script, type Toolbox } from "./toolbox.ts";
+import type { Workbenches } from "./workbench.ts";
+
+const DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+const [LAYERS_AT_ONCE, LAYERS_AT_ONCE_PER_IMAGE] = [12, 3];
+const MAX_JOBS_PER_TEAM = 256;
+/** For adding Glovebox's files, which is a handful of writes unless the image was made to stall them. */
+const PREPARE_MS = 60_000;
+
+export type Pulled = Cached<OciConfig>;
+
+export interface PullOptions {
+  signal: AbortSignal;
+  report(progress: string): void;
+  login?: Login | undefined;
+}
+
+interface Parts {
+  registries: Registries;
+  cache: LayerCache;
+  layers: Layers;
+  copies: WorkingCopies;
+  toolbox: Toolbox;
+  workbenches: Workbenches;
+  ledger: Ledger;
+  /** Unpacked. */
+  maxImageBytes: number;
+}
+
+export function imageOfPulled({ layers, data }: Pick<Pulled, "layers" | "data">): CustomImage {
+  return {
+    layers,
+    user: data.user ?? "root",
+    workdir: data.workdir,
+    env: { PATH: DEFAULT_PATH, ...data.env },
+  };
+}
+
+export class Pulls {
+  readonly #parts: Parts;
+  readonly #downloads = pLimit(LAYERS_AT_ONCE);
+  readonly #jobs = new Map<string, Job<void> & { teamId: string }>();
+  readonly #closing = new AbortController();
+
+  constructor(parts: Parts) {
+    this.#parts = parts;
+    setMaxListeners(0, this.#closing.signal);
+  }
+
+  /** What the reference stood for when it was last pulled. */
+  find(teamId: string, reference: Reference): Pulled | undefined {
+    return this.#parts.cache.find(teamId, `reference/${reference.text}`);
+  }
+
+  /** Pulls in the background, or joins the pull that is under way. `find` has the image as it ends. */
+  begin(teamId: string, reference: Reference): Job<void> {
+    const key = `${teamId}/${reference.text}`;
+    const running = this.#jobs.get(key);
+    if (running) return running;
+    if ([...this.#jobs.values()].filter((job) => job.teamId === teamId).length >= MAX_JOBS_PER_TEAM)
+      throw new GloveboxError(
+        "limit_reached",
+        `${MAX_JOBS_PER_TEAM} images are being pulled. Wait for some to finish.`,
+      );
+    let progress = "asking its registry";
+    const result = this.pull(teamId, reference, {
+      signal: this.#closing.signal,
+      report: (now) => (progress = now),
+    })
+      .then(({ release }) => release())
+      .finally(() => this.#jobs.delete(key));
+    result.catch(() => undefined);
+    const job = { teamId, result, progress: () => progress };
+    this.#jobs.set(key, job);
+    return job;
+  }
+
+  /** Asks the registry what the reference stands for now, and fetches the layers that are missing. */
+  async pull(teamId: string, reference: Reference, options: PullOptions): Promise<Pulled> {
+    const { registries, cache, ledger } = this.#parts;
+    const image = await registries.resolve(teamId, reference, options);
+    const pulled = await cache.put(
+      teamId,
+      `reference/${reference.text}`,
+      await this.load(teamId, image, options),
+    );
+    ledger.note({ teamId, type: "image.pulled", data: { reference: reference.text, id: image.id } });
+    return pulled;
+  }
+
+  async load(teamId: string, image: OciImage, options: PullOptions): Promise<Pulled> {
+    const { cache, toolbox } = this.#parts;
+    const tools = await toolbox.obtain(teamId);
+    const make = async (): Promise<Pulled> => {
+      const releases: Release[] = [];
+      try {
+        const fetched = await this.#fetchAll(teamId, image.layers, options, releases);
+        options.report("preparing it");
+        const pulled = { layers: [...fetched, ...tools.layers], data: image.config };
+        return {
+          ...(await this.#prepare(teamId, imageOfPulled(pulled), options.signal, releases)),
+          data: image.config,
+        };
+      } finally {
+        for (const release of releases) release();
+      }
+    };
+    return cache.obtain(teamId, `image/${image.id}/${tools.layers.join()}`, make).finally(tools.release);
+  }
+
+  async close(): Promise<void> {
+    this.#closing.abort(
+      new GloveboxError("sandbox_capacity_unavailable", "The server is stopping. Try again."),
+    );
+    await Promise.allSettled(Array.from(this.#jobs.values(), ({ result }) => result));
+  }
+
+  async #prepare(
+    teamId: string,
+    image: CustomImage,
+    signal: AbortSignal,
+    releases: Release[],
+  ): Promise<HeldLayers> {
+    const { layers, workbenches } = this.#parts;
+    const flat = await layers.flatten(teamId, image);
+    releases.push(flat.release);
+    const deadline = AbortSignal.timeout(PREPARE_MS);
+    const commission = { teamId, signal: AbortSignal.any([signal, deadline]) };
+    const prepare = { argv: script("prepare", image.workdir ?? "/") };
+    return workbenches
+      .change(commission, { ...image, layers: flat.layers }, async (bench) => {
+        await bench.run(prepare);
+        await bench.run({ argv: ["/bin/bash", "-c", ":"], user: image.user });
+      })
+      .catch((cause: unknown) => {
+        const isImagesFault =
+          cause instanceof GloveboxError && ["invalid_argument", "unauthenticated"].includes(cause.code);
+        if (!isImagesFault && !deadline.aborted) throw cause;
+        throw new GloveboxError("invalid_argument", `No command can run in the image. ${messageOf(cause)}`, {
+          cause,
+        });
+      });
+  }
+
+  /** A layer that comes twice is kept where it comes last, which hides all that it did before. Empty ones are left out. */
+  async #fetchAll(
+    teamId: string,
+    wanted: OciLayer[],
+    { signal, report }: PullOptions,
+    releases: Release[],
+  ): Promise<string[]> {
+    const { cache, layers, copies, maxImageBytes } = this.#parts;
+    const total = wanted.reduce((sum, { size }) => sum + size, 0);
+    const tally = { layers: 0, arrived: 0, unpacked: 0 };
+    const tell = (): void =>
+      report(
+        `${tally.layers} of ${wanted.length} layers, ${Math.floor(tally.arrived / MIB)} of ${Math.ceil(total / MIB)} MiB`,
+      );
+    const count = (bytes: number): void => {
+      if ((tally.unpacked += bytes) > maxImageBytes) throw tooLarge(maxImageBytes);
+    };
+    const failure = new AbortController();
+    const stop = AbortSignal.any([signal, failure.signal]);
+
+    const fetch = async (layer: OciLayer): Promise<string> => {
+      let [arrived, counted] = [0, 0];
+      async function* tar(): AsyncGenerator<Buffer> {
+        stop.throwIfAborted();
+        const onBytes = (bytes: number): void => {
+          arrived += bytes;
+          tally.arrived += bytes;
+          tell();
+        };
+        for await (const bytes of layer.open(stop, onBytes)) {
+          counted += bytes.length;
+          count(bytes.length);
+          yield bytes;
+        }
+      }
+      stop.throwIfAborted();
+      const held = await cache.obtain(teamId, `layer/${layer.diffId}`, async () => ({
+        ...(await this.#downloads(() =>
+          layers.make(teamId, (id) => copies.unpackOci(id, tar()).catch(blame(layer))),
+        )),
+        data: null,
+      }));
+      releases.push(held.release);
+      count(Math.max(0, weightOf(layers.get(held.layers[0]!)) - counted));
+      tally.layers++;
+      tally.arrived += layer.size - arrived;
+      tell();
+      return held.layers[0]!;
+    };
+
+    if (total > maxImageBytes) throw tooLarge(maxImageBytes);
+    const limit = pLimit(LAYERS_AT_ONCE_PER_IMAGE);
+    const ids = await Promise.all(
+      wanted.map((layer) => limit(fetch, layer).catch((error: unknown) => void failure.abort(error))),
+    );
+    stop.throwIfAborted();
+    return (ids as string[]).filter(
+      (id, index) => ids.lastIndexOf(id) === index && layers.get(id).entries > 0,
+    );
+  }
+}
+
+/** What does not unpack is the image's fault, and not the host's. */
+function blame({ diffId }: OciLayer): (cause: unknown) => never {
+  return (cause) => {
+    if (!(cause instanceof GloveboxError) || cause.code !== "corrupt") throw cause;
+    throw new GloveboxError(
+      "invalid_argument",
+      `The image's layer ${diffId.slice(0, 19)} is refused. ${cause.message}`,
+      { cause },
+    );
+  };
+}
+
+function tooLarge(maxBytes: number): GloveboxError {
+  return new GloveboxError(
+    "too_large",
+    `The image takes over ${maxBytes / MIB} MiB when it is unpacked. Use a smaller one, or ask the operator to raise --max-image-size.`,
+  );
+}

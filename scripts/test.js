@@ -1,4 +1,5 @@
 // `npm test`: sets up a fresh machine, lints, checks types, then runs vitest as root with this script's arguments.
+import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { prepareCheckout, returnToOwner } from "./setup/checkout.js";
 import { prepareHost } from "./setup/host.js";
@@ -7,10 +8,24 @@ import { checkPlatform } from "./setup/probe.js";
 import { runAttached, runSetup } from "./setup/shell.js";
 import { isRoot, runAsRoot } from "./setup/sudo.js";
 
-/** Holds the `base` template that every test's server shares. */
+/** Holds the built-in templates that every test's server shares. */
 const PREPARED_HOME = "/var/lib/glovebox-test";
 
+/** The templates other than `base`, each with the folder of the tests that use it. */
+const TEMPLATES = { "code-interpreter-v1": "test/interpreter", desktop: "test/desktop" };
+
 const args = process.argv.slice(2);
+
+/** vitest runs the files whose path holds an argument. One that follows a flag may be that flag's value. */
+function picksFrom(folder) {
+  if (!existsSync(folder)) return false;
+  const words = args.filter((arg) => !arg.startsWith("-"));
+  const hasFilter = args.some((arg, index) => words.includes(arg) && !/^-[^=]*$/.test(args[index - 1] ?? ""));
+  const paths = readdirSync(folder).map((name) => join(process.cwd(), folder, name).toLowerCase());
+  const isPicked = (word) =>
+    paths.some((path) => path.includes(word.toLowerCase().replace(/^\.\/|:\d+$/g, "")));
+  return !hasFilter || words.some(isPicked);
+}
 
 /** Resolves to the status of the first that fails, or to 0. */
 async function runInOrder(commands, env) {
@@ -19,6 +34,14 @@ async function runInOrder(commands, env) {
     if (status !== 0) return status;
   }
   return 0;
+}
+
+/** The others lie on `base`, and then take a core each. */
+async function prepareTemplates() {
+  const setUp = (...names) =>
+    runInOrder([["./glovebox", "setup", ...names]], { GLOVEBOX_HOME: PREPARED_HOME });
+  const wanted = Object.keys(TEMPLATES).filter((name) => picksFrom(TEMPLATES[name]));
+  return (await setUp()) || ((await Promise.all(wanted.map((name) => setUp(name)))).find(Boolean) ?? 0);
 }
 
 void runSetup(["npm", "test"], async () => {
@@ -31,7 +54,7 @@ void runSetup(["npm", "test"], async () => {
   process.on("exit", returnToOwner);
   // On a fresh machine each of these keeps one core busy for minutes.
   const statuses = await Promise.all([
-    runInOrder([["./glovebox", "setup"]], { GLOVEBOX_HOME: PREPARED_HOME }),
+    prepareTemplates(),
     runInOrder([
       [process.execPath, "scripts/setup/host.js", ...missingPackages(["test"])],
       ["npm", "run", "--silent", "lint"],

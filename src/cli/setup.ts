@@ -1,25 +1,53 @@
-/** The part of set-up that follows the build, as root: the data folder and its `base` template. */
+/** The part of set-up that follows the build, as root: the data folder and its built-in templates. */
+import { join } from "node:path";
 import { checkNotRestoring } from "../backup/workshop.ts";
+import { invalid } from "../errors.ts";
 import { type Home, prepareHome } from "../home.ts";
 import { hasBaseTemplate, installBaseTemplate } from "../images/base-template.ts";
+import type { ReportProgress } from "../images/bootstrap.ts";
+import { listDerived } from "../images/derived-recipe.ts";
+import { hasDerivedTemplate, installDerivedTemplate } from "../images/derived-template.ts";
 import { readRecipe } from "../images/recipe.ts";
-import { BASE_RECIPE } from "./checkout.ts";
+import { BASE_RECIPE, RECIPES } from "./checkout.ts";
 import { showProgress } from "./progress.ts";
 
-export async function setUp(home: Home, { rebuild = false }: { rebuild?: boolean } = {}): Promise<void> {
+interface SetupOptions {
+  /** A new `base` makes every other template out of date too. */
+  rebuild?: boolean;
+  /** Besides `base`. */
+  templates?: string[];
+}
+
+export async function setUp(
+  home: Home,
+  { rebuild = false, templates = [] }: SetupOptions = {},
+): Promise<void> {
+  const known = ["base", ...listDerived(RECIPES)];
+  const unknown = templates.find((name) => !known.includes(name));
+  if (unknown !== undefined)
+    throw invalid(`"${unknown}" is not a built-in template. They are: ${known.join(", ")}.`);
+
   // A stricter umask would keep the user who ran sudo from their own connection file.
   process.umask(0o022);
   prepareHome(home);
   checkNotRestoring(home);
   const recipe = readRecipe(BASE_RECIPE);
-  if (!rebuild && (await hasBaseTemplate(home.images, recipe))) return;
+  if (rebuild || !(await hasBaseTemplate(home.images, recipe)))
+    await make("base template (Debian 13)", (report) =>
+      installBaseTemplate(home.images, recipe, { report, rebuild }),
+    );
+  for (const name of templates) {
+    const folder = join(RECIPES, name);
+    if (name === "base" || (await hasDerivedTemplate(home.images, folder))) continue;
+    await make(`${name} template`, (report) => installDerivedTemplate(home.images, folder, { report }));
+  }
+}
 
-  console.error(
-    "glovebox: Making the base template (Debian 13). The first time on a machine takes a few minutes.",
-  );
+async function make(what: string, install: (report: ReportProgress) => Promise<void>): Promise<void> {
+  console.error(`glovebox: Making the ${what}. The first time on a machine takes a few minutes.`);
   const progress = showProgress();
   try {
-    await installBaseTemplate(home.images, recipe, { report: progress.report, rebuild });
+    await install(progress.report);
   } finally {
     progress.end();
   }

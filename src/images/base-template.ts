@@ -9,7 +9,7 @@ import type { Recipe } from "./recipe.ts";
 
 const NAME = "base";
 /** A folder of images like a data folder's, with nothing unpacked. Root only. */
-const HOST_CACHE = `/var/cache/glovebox/images-v${FORMAT_VERSION}`;
+export const HOST_CACHE = `/var/cache/glovebox/images-v${FORMAT_VERSION}`;
 
 export async function hasBaseTemplate(images: string, recipe: Recipe): Promise<boolean> {
   const manifest = await readManifest(images, NAME);

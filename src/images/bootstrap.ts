@@ -11,7 +11,7 @@ import type { Recipe } from "./recipe.ts";
 export type ReportProgress = (step: string, count?: { done: number; total: number }) => void;
 
 /** Every mount and process of the build lives in these namespaces, and ends with them however the build ends. */
-const CONFINED = ["unshare", "--mount", "--pid", "--uts", "--fork", "--kill-child", "--mount-proc"];
+export const CONFINED = ["unshare", "--mount", "--pid", "--uts", "--fork", "--kill-child", "--mount-proc"];
 const WITH_USUAL_UMASK = ["sh", "-c", 'umask 022 && exec "$@"', "sh"];
 
 /** Resolves with the new folder, which is inside `scratch`. */
@@ -45,7 +45,7 @@ export async function bootstrap(recipe: Recipe, scratch: string, report: ReportP
         tree,
         join(scratch, "sources.list"),
       ],
-      countPackages(report),
+      countLastRound(report),
     );
     report("Adding the user and settings");
     await run(["cp", "-RT", "--no-preserve=mode", join(recipe.folder, "files"), tree]);
@@ -61,15 +61,23 @@ export async function bootstrap(recipe: Recipe, scratch: string, report: ReportP
 }
 
 /** Follows apt's output through the last and longest of mmdebstrap's rounds. */
-function countPackages(report: ReportProgress): (line: string) => void {
+function countLastRound(report: ReportProgress): (line: string) => void {
+  const count = countPackages(report);
   let inLastRound = false;
+  return (line) => {
+    inLastRound ||= line.includes("installing remaining packages");
+    if (inLastRound) count(line);
+  };
+}
+
+/** Follows the output of one `apt-get install`. */
+export function countPackages(report: ReportProgress): (line: string) => void {
   let total = 0;
   let downloaded = 0;
   let halfInstalls = 0;
   return (line) => {
-    inLastRound ||= line.includes("installing remaining packages");
-    if (!inLastRound) return;
-    total ||= Number(/(\d+) newly installed/.exec(line)?.[1] ?? 0);
+    const summary = /^(\d+) upgraded, (\d+) newly installed/.exec(line);
+    if (summary) total ||= Number(summary[1]) + Number(summary[2]);
     if (total === 0) return;
     if (line.startsWith("Get:")) {
       report("Downloading packages", { done: Math.min(++downloaded, total), total });

@@ -12,6 +12,7 @@ export async function chooseSources(
   aptOptions: string,
   scratch: string,
   env: NodeJS.ProcessEnv,
+  signal?: AbortSignal,
 ): Promise<string> {
   // The recipe carries Debian's keys, because an older Ubuntu's debian-archive-keyring predates them.
   const keys = join(scratch, "debian-keys.asc");
@@ -25,9 +26,10 @@ export async function chooseSources(
     for (const mirror of mirrors) {
       const line = `deb [signed-by="${keys}"] ${mirror} ${suite} main\n`;
       try {
-        await fetchRelease(line, aptOptions, scratch, env);
+        await fetchRelease(line, aptOptions, scratch, env, signal);
         return { mirror, line };
       } catch (error) {
+        signal?.throwIfAborted();
         failures.push(`${withoutPasswords(mirror)}:\n${messageOf(error)}`);
       }
     }
@@ -52,17 +54,25 @@ async function fetchRelease(
   aptOptions: string,
   scratch: string,
   env: NodeJS.ProcessEnv,
+  signal: AbortSignal | undefined,
 ): Promise<void> {
+  const releaseOnly =
+    'Acquire::IndexTargets::deb::Packages::DefaultEnabled "false";\nAcquire::Retries "1";\n';
+  const config = await configureApt(source, aptOptions + releaseOnly, scratch);
+  await runProgram(["apt-get", "update", "-qq", "--error-on=any"], {
+    env: { ...buildEnvironment(env), APT_CONFIG: config },
+    signal,
+  });
+}
+
+/** Resolves with an APT_CONFIG under which the host's apt keeps its state in `scratch`, and knows only these sources. */
+export async function configureApt(sources: string, aptOptions: string, scratch: string): Promise<string> {
   const root = await mkdtemp(join(scratch, "apt-"));
   for (const folder of ["etc/apt/apt.conf.d", "var/lib/apt/lists/partial", "var/cache/apt"]) {
     await mkdir(join(root, folder), { recursive: true });
   }
-  await writeFile(join(root, "etc/apt/sources.list"), source);
+  await writeFile(join(root, "etc/apt/sources.list"), sources);
   const config = join(root, "apt.conf");
-  const releaseOnly =
-    'Acquire::IndexTargets::deb::Packages::DefaultEnabled "false";\nAcquire::Languages "none";';
-  await writeFile(config, `Dir "${root}";\n${aptOptions}${releaseOnly}\nAcquire::Retries "1";\n`);
-  await runProgram(["apt-get", "update", "-qq", "--error-on=any"], {
-    env: { ...buildEnvironment(env), APT_CONFIG: config },
-  });
+  await writeFile(config, `Dir "${root}";\n${aptOptions}Acquire::Languages "none";\n`);
+  return config;
 }

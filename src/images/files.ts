@@ -4,16 +4,28 @@ import { dirname, join } from "node:path";
 import { hasCode } from "../errors.ts";
 import { runProgram } from "./program.ts";
 
+export interface LockOptions {
+  /** Ends the wait for the lock. */
+  signal?: AbortSignal | undefined;
+  /** Called if another has the lock. */
+  onWait?: () => void;
+}
+
 /**
  * Runs `work` while no other process writes to `folder`, and gives it an empty scratch folder on the same
  * disk. Order: a data folder's lock, then the host-wide cache's.
  */
-export async function withFolderLock<T>(folder: string, work: (scratch: string) => Promise<T>): Promise<T> {
+export async function withFolderLock<T>(
+  folder: string,
+  work: (scratch: string) => Promise<T>,
+  { signal, onWait }: LockOptions = {},
+): Promise<T> {
   await mkdir(folder, { recursive: true, mode: 0o700 });
   const lock = await open(join(folder, "lock"), "a", 0o600);
   try {
     // The lock belongs to the open file, so it outlasts flock and ends with this process.
-    await runProgram(["flock", "0"], { stdin: lock.fd });
+    if (onWait) await runProgram(["flock", "--nonblock", "0"], { stdin: lock.fd }).catch(onWait);
+    await runProgram(["flock", "0"], { stdin: lock.fd, signal });
     const scratch = join(folder, "scratch");
     await removeTree(scratch);
     await mkdir(scratch, { mode: 0o700 });

@@ -15,6 +15,9 @@ import { runProgram } from "./program.ts";
 
 const TAR = ["tar", "--numeric-owner", "--xattrs", "--xattrs-include=*", "--xattrs-exclude=security.selinux"];
 
+/** What overlayfs notes about one mount. Only its mark for an opaque folder means anything in another. */
+const WITHOUT_OVERLAY_NOTES = ["[!o]*", "origin"].map((name) => `--xattrs-exclude=trusted.overlay.${name}`);
+
 export function blobPath(images: string, layer: Pick<Layer, "digest">): string {
   return join(images, "blobs", ...layer.digest.split(":"));
 }
@@ -25,7 +28,12 @@ export function unpackedPath(images: string, layer: Pick<Layer, "digest">): stri
 
 export async function packLayer(images: string, scratch: string, tree: string): Promise<Layer> {
   const draft = join(scratch, "layer.tar");
-  const format = ["--format=pax", "--pax-option=delete=atime,delete=ctime", "--sort=name"];
+  const format = [
+    "--format=pax",
+    "--pax-option=delete=atime,delete=ctime",
+    "--sort=name",
+    ...WITHOUT_OVERLAY_NOTES,
+  ];
   await runProgram([...TAR, ...format, "--create", "--file", draft, "--directory", tree, "."]);
   const layer: Layer = {
     mediaType: LAYER_MEDIA_TYPE,

@@ -10,7 +10,7 @@ import { namesIn, publish } from "./files.ts";
 
 export const FORMAT_VERSION = 1;
 export const LAYER_MEDIA_TYPE = "application/vnd.oci.image.layer.v1.tar";
-const TEMPLATE_NAME = /^[a-z0-9][a-z0-9_-]{0,62}$/;
+export const TEMPLATE_NAME = /^[a-z0-9][a-z0-9_-]{0,62}$/;
 
 const layerSchema = z.object({
   mediaType: z.literal(LAYER_MEDIA_TYPE),
@@ -18,10 +18,20 @@ const layerSchema = z.object({
   size: z.int(),
 });
 
+/** An image's id is a hash of this, so a new field is optional and comes last. */
 export const configSchema = z.object({
   user: z.string(),
   workdir: z.string().optional(),
   env: z.record(z.string(), z.string()),
+  start: z
+    .object({
+      command: z.string().optional(),
+      ready: z.string().optional(),
+      user: z.string(),
+      cwd: z.string().optional(),
+    })
+    .optional(),
+  memoryMiB: z.int().positive().optional(),
 });
 
 const manifestSchema = z.object({

@@ -1,9 +1,14 @@
 /** The templates of a data folder, as images that are ready to mount. */
 import { existsSync } from "node:fs";
 import { realpath } from "node:fs/promises";
+import { join } from "node:path";
+import type { Logger } from "pino";
 import { GloveboxError } from "../errors.ts";
 import type { Home } from "../home.ts";
+import { listDerived } from "./derived-recipe.ts";
+import { installDerivedTemplate } from "./derived-template.ts";
 import { withFolderLock } from "./files.ts";
+import { FirstUses } from "./first-uses.ts";
 import type { Image, Needs, TemplateLayer, Templates } from "./image.ts";
 import { blobPath, unpackedPath, unpackLayer } from "./layers.ts";
 import {
@@ -23,7 +28,17 @@ import {
   type Unused,
 } from "./unused.ts";
 
-export function openTemplates({ images }: Home): Templates {
+export interface TemplateOptions {
+  /** The folder of recipes. By default, the one beside the bundle's. */
+  recipes?: string;
+  log?: Logger;
+}
+
+export function openTemplates(
+  { images }: Home,
+  { recipes = join(import.meta.dirname, "../templates"), log }: TemplateOptions = {},
+): Templates {
+  const derived = listDerived(recipes);
   const [byName, byId] = [new Lookups(), new Lookups()];
   /** Those that a prune is removing. */
   const withdrawn = new Set<string>();
@@ -48,16 +63,24 @@ export function openTemplates({ images }: Home): Templates {
   const find: Templates["find"] = (name) =>
     byName.get(name, async () => loadImage(images, await readManifest(images, name)));
 
+  const firstUses = new FirstUses(async (name, options) => {
+    if (name !== "base") {
+      await installDerivedTemplate(images, join(recipes, name), options);
+      // It may have been looked up as an earlier recipe left it.
+      byName.forget(name);
+    }
+    return (await find(name))!;
+  }, log);
+
   return {
     find,
-    provide: (name) =>
-      name === "base" ? { result: find(name) as Promise<Image>, progress: () => "" } : undefined,
-    close: () => Promise.resolve(),
+    provide: (name) => (name === "base" || derived.includes(name) ? firstUses.jobFor(name) : undefined),
+    close: () => firstUses.close(),
     findById: (id) =>
       byId.get(id, async () =>
         withdrawn.has(id) ? undefined : loadImage(images, await readPinnedManifest(images, id)),
       ),
-    names: () => listManifests(images),
+    names: async () => [...new Set([...(await listManifests(images)), ...derived])].toSorted(),
 
     async tarsOf(id) {
       const { layers } = (await readPinnedManifest(images, id))!;

@@ -16,10 +16,11 @@ export function addServerCommands(program: Command, home: Home): void {
   program
     .command("setup")
     .description("install what is missing and make the base template")
-    .option("--rebuild", "build the template afresh, with Debian's latest updates")
-    .action(async (options: { rebuild?: boolean }) => {
+    .argument("[templates...]", "other built-in templates to make now, and not at their first use")
+    .option("--rebuild", "build the templates afresh, with Debian's latest updates")
+    .action(async (templates: string[], options: { rebuild?: boolean }) => {
       const { setUp } = await import("../setup.ts");
-      await setUp(home, options);
+      await setUp(home, { ...options, templates });
       console.error(`glovebox: ${home.root} is ready.`);
     });
 

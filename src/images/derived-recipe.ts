@@ -1,0 +1,67 @@
+/** What a built-in template that lies on `base` is built from: `template.json`, and perhaps `files/` and `finish.sh`. */
+import { hash } from "node:crypto";
+import { existsSync, lstatSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
+import { basename, join } from "node:path";
+import { z } from "zod";
+import { GloveboxError, messageOf } from "../errors.ts";
+import { configSchema, type Manifest, TEMPLATE_NAME } from "./manifest.ts";
+
+const recipeSchema = z.strictObject({
+  on: z.literal("base"),
+  packages: z.array(z.string().regex(/^[a-z0-9][a-z0-9+.-]+$/)).default([]),
+  config: configSchema.partial().strict().default({}),
+});
+
+export interface DerivedRecipe {
+  name: string;
+  folder: string;
+  /** Sorted, so that their order in the file is no reason to build again. */
+  packages: string[];
+  /** What `files/` holds, apart from folders. */
+  files: { path: string; digest: string }[];
+  finish: string | undefined;
+  /** With `base`'s, for what the recipe leaves out. */
+  config: Manifest["config"];
+}
+
+export function listDerived(recipes: string): string[] {
+  const isDerived = (name: string): boolean =>
+    name !== "base" && TEMPLATE_NAME.test(name) && existsSync(join(recipes, name, "template.json"));
+  return existsSync(recipes) ? readdirSync(recipes).filter(isDerived).toSorted() : [];
+}
+
+export function readDerivedRecipe(folder: string, inherited: Manifest["config"]): DerivedRecipe {
+  const { packages, config } = readDescription(join(folder, "template.json"));
+  const script = join(folder, "finish.sh");
+  return {
+    name: basename(folder),
+    folder,
+    packages: [...new Set(packages)].toSorted(),
+    files: listFiles(join(folder, "files")),
+    finish: existsSync(script) ? readFileSync(script, "utf8") : undefined,
+    config: configSchema.parse({ ...inherited, ...config, env: { ...inherited.env, ...config.env } }),
+  };
+}
+
+function readDescription(path: string): z.infer<typeof recipeSchema> {
+  try {
+    return recipeSchema.parse(JSON.parse(readFileSync(path, "utf8")));
+  } catch (cause) {
+    const reason = cause instanceof z.ZodError ? z.prettifyError(cause) : messageOf(cause);
+    throw new GloveboxError("misconfigured", `${path} does not describe a template.\n${reason}`, { cause });
+  }
+}
+
+function listFiles(root: string, folder = "."): DerivedRecipe["files"] {
+  if (!existsSync(root)) return [];
+  return readdirSync(join(root, folder))
+    .toSorted()
+    .flatMap((name) => {
+      const [path, source] = [join(folder, name), join(root, folder, name)];
+      const status = lstatSync(source);
+      if (status.isDirectory()) return listFiles(root, path);
+      if (status.isSymbolicLink()) return { path, digest: `link ${readlinkSync(source)}` };
+      const kind = status.mode & 0o111 ? "program" : "file";
+      return { path, digest: `${kind} ${hash("sha256", readFileSync(source))}` };
+    });
+}

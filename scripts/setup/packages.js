@@ -30,12 +30,14 @@ const GROUPS = {
     mmdebstrap: hasProgram("mmdebstrap"),
     // It runs in a jail that has only the system's libraries, so no other copy counts.
     s3fs: () => existsSync("/usr/bin/s3fs"),
+    zstd: hasProgram("zstd"),
   },
   test: {
     attr: hasProgram("setfattr"),
     caddy: hasProgram("caddy"),
     chromium: hasProgram("chromium"),
     crun: hasProgram("crun"),
+    "docker-registry": hasProgram("docker-registry"),
     git: hasProgram("git"),
     iproute2: hasProgram("ip"),
     "nginx-light": hasProgram("nginx"),
@@ -51,6 +53,7 @@ const GROUPS = {
 /** Tests start copies of their own of these servers. The services that come with them must stay off. */
 const SERVICES = {
   caddy: ["caddy.service"],
+  "docker-registry": ["docker-registry.service"],
   "nginx-light": ["nginx.service"],
   "openssh-server": ["ssh.service", "ssh.socket"],
   postgresql: ["postgresql.service"],

@@ -21,6 +21,7 @@ import { resume } from "./scenarios/resume.ts";
 import { secret } from "./scenarios/secret.ts";
 import { snapshot } from "./scenarios/snapshot.ts";
 import { sustained } from "./scenarios/sustained.ts";
+import { large, rebuild } from "./scenarios/templates.ts";
 import { throughput } from "./scenarios/throughput.ts";
 import { transfer } from "./scenarios/transfer.ts";
 import { makeScratch } from "./scratch.ts";
@@ -40,6 +41,8 @@ const SCENARIOS = {
   restore,
   snapshot,
   fork,
+  rebuild,
+  large,
   idle,
   sustained,
 };

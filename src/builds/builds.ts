@@ -17,12 +17,11 @@ import {
   type Template,
 } from "../templates/catalogue.ts";
 import { checkName, DEFAULT_TAG, normalTags, splitName } from "../templates/names.ts";
+import { MAX_BUILD_MS } from "../templates/workbench.ts";
 import { BuildLog, type LogEntry, printable } from "./log.ts";
 import { type Recipe, StepError, Workshop, type WorkshopParts } from "./workshop.ts";
 
 const MAX_UNFINISHED_PER_TEAM = 64;
-/** For its files to arrive, and again for its steps. */
-const MAX_BUILD_MS = 2 * 3600_000;
 const DEFAULT_MEMORY_MIB = 1024;
 /** A disk's own structures take a little of it. */
 const DISK_OVERHEAD = 1.1;
@@ -126,6 +125,7 @@ export class Builds {
     if (failure) throw invalid(`The build has ended. ${failure.message}`);
     const unfinished = this.#unfinished.get(buildId);
     if (!unfinished || unfinished.ending) return;
+    // Until now it was the time for its files to arrive.
     unfinished.deadline.refresh();
     if (this.#running.activeCount >= this.#running.concurrency)
       unfinished.log.add("Waiting for other builds to finish");

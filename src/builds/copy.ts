@@ -93,6 +93,25 @@ export async function place(
     argv: [BUSYBOX, "tar", "-x", "--numeric-owner", "-C", folder],
     input: tarOf(files, items, placing),
   });
+  for (const [ids, paths] of linksByOwner(items, placing))
+    await bench.run({
+      argv: [BUSYBOX, "xargs", "-0", BUSYBOX, "chown", "-h", ids],
+      cwd: folder,
+      input: [Buffer.from(paths.join("\0"))],
+    });
+}
+
+/** BusyBox's tar leaves every link to root. */
+function linksByOwner(items: Selection["items"], { owner }: Placing): Map<string, string[]> {
+  const links = new Map<string, string[]>();
+  for (const { path, entry } of items) {
+    const { uid, gid } = owner ?? entry;
+    if (entry.type !== "symlink" || uid + gid === 0) continue;
+    const paths = links.get(`${uid}:${gid}`) ?? [];
+    paths.push(`./${path}`);
+    links.set(`${uid}:${gid}`, paths);
+  }
+  return links;
 }
 
 function tarOf(files: FileSet, items: Selection["items"], { owner, mode }: Placing): AsyncIterable<Buffer> {

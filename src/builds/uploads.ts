@@ -163,7 +163,7 @@ class Index {
 
   /** A hard link becomes a copy. Devices and pipes are left out. */
   add(header: Header, data: Pick<Indexed, "offset" | "size" | "content">): void {
-    const { name, type, mode = 0o644, uid = 0, gid = 0, mtime, linkname } = header;
+    const { name, type, mode, uid, gid, mtime, linkname } = header;
     const entry = { path: normalPath(name), mode: mode & 0o7777, uid, gid, mtimeMs: Number(mtime) || 0 };
     const empty = { offset: 0, size: 0 };
     if (type === "file" || type === "contiguous-file") this.#set({ ...entry, ...data, type: "file" });

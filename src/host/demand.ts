@@ -58,9 +58,9 @@ export class Demand {
 
   noteClaim(isHit: boolean): void {
     this.#quietSince = performance.now();
-    if (isHit) return void this.#hits++;
-    this.#misses++;
-    this.#resize(this.#size + 1);
+    if (isHit) this.#hits++;
+    else this.#misses++;
+    this.#resize(this.#size + Number(!isHit));
   }
 
   noteWait(ms: number): void {

@@ -11,6 +11,9 @@ import type { HeldLayers, Layers } from "../layers/layers.ts";
 import { type CustomImage, stackOf } from "../layers/stack.ts";
 import type { Toolbox } from "./toolbox.ts";
 
+/** A sandbox stops by itself after this, should the server be gone. */
+export const MAX_BUILD_MS = 2 * 3600_000;
+
 const QUOTED_BYTES = 2048;
 const MAX_ANSWER_BYTES = 64 * 1024 * 1024;
 
@@ -69,6 +72,7 @@ export class Workbenches {
         () => host.destroy(id),
       );
       signal.throwIfAborted();
+      await host.guest(id).setLifetime(MAX_BUILD_MS, signal);
       if (connect) undo.push(connect(id));
       else host.closeGate(id);
       return await work(new Workbench(id, host.guest(id), signal));

@@ -106,6 +106,7 @@ export const TemplateView = z
     public: z.boolean(),
     ...Sizes,
     sizeBytes: z.int().describe("Of that build's own layers, which others may share."),
+    durable: z.boolean().describe("Whether the blob store has those layers."),
     createdAt: z.iso.datetime(),
     updatedAt: z.iso.datetime(),
     createdBy: z.null(),

@@ -145,6 +145,7 @@ function templateView(
   const build = buildAt(template, DEFAULT_TAG) ?? [...template.builds.values()].at(-1);
   if (!build) return undefined;
   const { status, finishedAt: _, ...shown } = buildView(build, services);
+  const ids = build.image?.layers ?? [];
   const spawned = spawns.get(template.name);
   return {
     ...shown,
@@ -152,7 +153,8 @@ function templateView(
     buildStatus: status,
     buildCount: template.builds.size,
     tags: [...template.tags.keys()],
-    sizeBytes: (build.image?.layers ?? []).reduce((sum, id) => sum + services.layers.get(id).bytes, 0),
+    sizeBytes: ids.reduce((sum, id) => sum + services.layers.get(id).bytes, 0),
+    durable: services.layers.durabilityOf(ids).isDurable,
     createdAt: iso(template.createdAt),
     createdBy: null,
     spawnCount: spawned?.count ?? 0,

@@ -98,7 +98,7 @@ export async function startServer(home: Home, options: ServerOptions): Promise<R
       log,
     });
     undo.push(() => gate.close());
-    const templates = openTemplates(home);
+    const templates = openTemplates(home, { recipes: RECIPES, log });
     await checkHasBase(templates);
     const copies = new WorkingCopies(realpathSync(home.layers), BUILT);
     undo.push(() => copies.close());

@@ -32,7 +32,7 @@ export function hasDependencies() {
 export function staleTargets() {
   return Object.keys(TARGETS).filter((target) => {
     const built = statSync(join(ROOT, "dist", target), { throwIfNoEntry: false });
-    const sources = [TARGETS[target], "scripts/build.js", "package-lock.json"];
+    const sources = [TARGETS[target], "scripts/build.js", "scripts/bundle", "package-lock.json"];
     return !built || sources.some((source) => isNewer(join(ROOT, source), built.mtimeMs));
   });
 }

@@ -2,7 +2,7 @@
 import { setMaxListeners } from "node:events";
 import { availableParallelism } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
-import pLimit from "p-limit";
+import pLimit, { type LimitFunction } from "p-limit";
 import type { Logger } from "pino";
 import { GloveboxError, hasCode, invalid } from "../errors.ts";
 import type { Release } from "../holds.ts";
@@ -22,6 +22,8 @@ import { BuildLog, type LogEntry, printable } from "./log.ts";
 import { type Recipe, StepError, Workshop, type WorkshopParts } from "./workshop.ts";
 
 const MAX_UNFINISHED_PER_TEAM = 64;
+/** At once. The host runs twice as many, so that no one team can hold up the rest. */
+const BUILDS_PER_TEAM = Math.max(4, availableParallelism());
 const DEFAULT_MEMORY_MIB = 1024;
 /** A disk's own structures take a little of it. */
 const DISK_OVERHEAD = 1.1;
@@ -67,7 +69,8 @@ interface Parts extends WorkshopParts {
 export class Builds {
   readonly #parts: Parts;
   readonly #unfinished = new Map<string, Unfinished>();
-  readonly #running = pLimit(Math.max(4, availableParallelism()));
+  readonly #running = pLimit(2 * BUILDS_PER_TEAM);
+  readonly #runningByTeam = new Map<string, LimitFunction>();
 
   constructor(parts: Parts) {
     this.#parts = parts;
@@ -125,10 +128,6 @@ export class Builds {
     if (failure) throw invalid(`The build has ended. ${failure.message}`);
     const unfinished = this.#unfinished.get(buildId);
     if (!unfinished || unfinished.ending) return;
-    // Until now it was the time for its files to arrive.
-    unfinished.deadline.refresh();
-    if (this.#running.activeCount >= this.#running.concurrency)
-      unfinished.log.add("Waiting for other builds to finish");
     unfinished.ending = this.#run(unfinished, recipe, skipsCache);
   }
 
@@ -217,7 +216,7 @@ export class Builds {
     const workshop = new Workshop(this.#parts, order);
     workshop.skipsCache = skipsCache;
     this.#parts.ledger.note({ teamId, type: "build.started", data: { template: name, buildId: build.id } });
-    const outcome = await this.#inTurn(stop.signal, async () => workshop.finish(await recipe(workshop))).then(
+    const outcome = await this.#inTurn(unfinished, async () => workshop.finish(await recipe(workshop))).then(
       (image) => ({ image }),
       (error: unknown) => ({ failure: this.#explain(error) }),
     );
@@ -226,13 +225,24 @@ export class Builds {
   }
 
   /** One that is cancelled while it waits ends at once. */
-  #inTurn<T>(signal: AbortSignal, work: () => Promise<T>): Promise<T> {
+  #inTurn<T>(
+    { template: { teamId }, stop: { signal }, deadline, log }: Unfinished,
+    work: () => Promise<T>,
+  ): Promise<T> {
+    const ownTurns = this.#runningByTeam.get(teamId) ?? pLimit(BUILDS_PER_TEAM);
+    this.#runningByTeam.set(teamId, ownTurns);
+    if ([ownTurns, this.#running].some((turns) => turns.activeCount >= turns.concurrency))
+      log.add("Waiting for other builds to finish");
+    // Its files, its turn and its steps each have the whole time.
+    deadline.refresh();
     return new Promise((resolve, reject) => {
       const leave = (): void => reject(signal.reason);
       signal.addEventListener("abort", leave);
-      void this.#running(async () => {
+      void ownTurns(this.#running, async () => {
+        if (signal.aborted) return;
         signal.removeEventListener("abort", leave);
-        if (!signal.aborted) await work().then(resolve, reject);
+        deadline.refresh();
+        await work().then(resolve, reject);
       });
     });
   }

@@ -2,6 +2,7 @@
 import { createHash } from "node:crypto";
 import { posix } from "node:path";
 import { pipeline } from "node:stream/promises";
+import { runInNewContext } from "node:vm";
 import picomatch from "picomatch";
 import { pack } from "tar-stream";
 import { invalid } from "../errors.ts";
@@ -9,7 +10,9 @@ import type { FileEntry, FileSet } from "../file-set.ts";
 import { BUSYBOX, script } from "../templates/toolbox.ts";
 import type { Workbench } from "../templates/workbench.ts";
 
-const GLOB = { dot: true, nonegate: true, nobrace: true, noextglob: true, posix: true };
+const MAX_MATCH_MS = 2000;
+const MAX_ITEMS = 500_000;
+const GLOB = { dot: true, noglobstar: true, nonegate: true, nobrace: true, noextglob: true, posix: true };
 const LIST_FOLDERS = 'for path; do [ ! -d "$path" ] || printf "%s\\0" "$path"; done';
 
 export interface Ids {
@@ -34,6 +37,22 @@ export interface Placing {
 
 /** A folder stands for what is in it. A pattern that matches nothing is refused, unless it is a glob and another does. */
 export function select({ entries }: FileSet, patterns: string[]): Selection {
+  try {
+    // Only this can stop a glob that backtracks, which would hold up the whole server.
+    return runInNewContext(
+      "match()",
+      { match: () => matchAll(entries, patterns) },
+      { timeout: MAX_MATCH_MS },
+    ) as Selection;
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== "ERR_SCRIPT_EXECUTION_TIMEOUT") throw error;
+    throw invalid(
+      `Matching its patterns took over ${MAX_MATCH_MS / 1000} s. Use fewer wildcards, or copy whole folders.`,
+    );
+  }
+}
+
+function matchAll(entries: FileEntry[], patterns: string[]): Selection {
   const byPath = new Map(entries.map((entry) => [entry.path, entry]));
   const matches = patterns.flatMap((text) => {
     const pattern = posix.resolve("/", text).slice(1) || ".";
@@ -51,6 +70,7 @@ export function select({ entries }: FileSet, patterns: string[]): Selection {
       .filter(({ path }) => path !== "." && path.startsWith(prefix))
       .map((entry) => ({ path: entry.path.slice(prefix.length), entry }));
   });
+  if (items.length > MAX_ITEMS) throw invalid(`Its patterns match over ${MAX_ITEMS} files. Name each once.`);
   return { items, isOneFile: matches.length === 1 && matches[0]!.type !== "directory" };
 }
 

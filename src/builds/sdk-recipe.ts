@@ -2,12 +2,12 @@
 import picomatch from "picomatch";
 import { GloveboxError, invalid } from "../errors.ts";
 import type { Login } from "../oci/image.ts";
-import type { Stage } from "./stage.ts";
+import { MAX_ENV_BYTES, type Stage } from "./stage.ts";
 import type { Recipe, Workshop } from "./workshop.ts";
 
 const E2B_USER = "user";
 /** `${e2b.secrets.NAME}` does not match. */
-const VARIABLE = /\\\$|\$(\w+)|\$\{(\w+)(?:(:?)([-+])([^}]*))?\}/g;
+const VARIABLE = /\\\$|\$(\w+)|\$\{(\w+)(?:(:?)([-+])((?:[^{}]|\{[^{}]*\})*))?\}/g;
 
 export interface SdkStep {
   type: string;
@@ -80,10 +80,7 @@ async function apply(workshop: Workshop, stage: Stage, step: SdkStep): Promise<v
     case "COPY":
       return copy(workshop, stage, step);
     case "ENV":
-      if (args.length % 2 !== 0) throw invalid("It needs a value for each name.");
-      for (let at = 0; at < args.length; at += 2)
-        stage.setVariables({ [args[at]!]: await expand(stage, args[at + 1]!) });
-      return;
+      return stage.setVariables(await variablesOf(stage, args));
     case "WORKDIR":
       return stage.setWorkdir(await expand(stage, first));
     case "USER": {
@@ -113,23 +110,53 @@ async function copy(workshop: Workshop, stage: Stage, { args, filesHash }: SdkSt
   });
 }
 
-/** Variables only: quotes and commands stay as they are. */
+/** Each sees those before it. */
+async function variablesOf(stage: Stage, args: string[]): Promise<Record<string, string>> {
+  if (args.length % 2 !== 0) throw invalid("It needs a value for each name.");
+  const expander = await Expander.of(stage, args.join());
+  const variables = new Map<string, string>();
+  for (let at = 0; at < args.length; at += 2) {
+    const value = expander.expand(args[at + 1]!);
+    for (const values of [variables, expander.values]) values.set(args[at]!, value);
+  }
+  return Object.fromEntries(variables);
+}
+
 async function expand(stage: Stage, text: string): Promise<string> {
-  const { user, env, workdir } = stage.image;
-  const { name, home } = /\$\{?(HOME|USER|PWD)\b/.test(text)
-    ? await stage.identify(user)
-    : { name: "", home: "" };
-  const values = new Map(Object.entries({ HOME: home, USER: name, PWD: workdir ?? home, ...env }));
-  const substitute = (part: string): string =>
-    part.replace(
+  return (await Expander.of(stage, text)).expand(text);
+}
+
+/** Variables only: quotes and commands stay as they are. */
+class Expander {
+  readonly values: Map<string, string>;
+  #charactersLeft = MAX_ENV_BYTES;
+
+  private constructor(values: Record<string, string>) {
+    this.values = new Map(Object.entries(values));
+  }
+
+  /** The sandbox is asked about its user only if `text` needs that. */
+  static async of(stage: Stage, text: string): Promise<Expander> {
+    const { user, env, workdir } = stage.image;
+    if (!/\$\{?(HOME|USER|PWD)\b/.test(text)) return new Expander(env);
+    const { name, home } = await stage.identify(user);
+    return new Expander({ HOME: home, USER: name, PWD: workdir ?? home, ...env });
+  }
+
+  expand(text: string): string {
+    return text.replace(
       VARIABLE,
-      (match, plain?: string, braced?: string, colon?: string, operator?: string, word: string = "") => {
+      (match, plain?: string, braced?: string, colon?: string, operator?: string, word?: string) => {
         if (match === "\\$") return "$";
-        const value = values.get(plain ?? braced!);
+        const value = this.values.get(plain ?? braced!);
         const isSet = colon ? Boolean(value) : value !== undefined;
-        if (operator === "+") return isSet ? substitute(word) : "";
-        return operator === "-" && !isSet ? substitute(word) : (value ?? "");
+        if (operator === "+") return isSet ? this.expand(word!) : "";
+        if (operator === "-" && !isSet) return this.expand(word!);
+        if ((this.#charactersLeft -= value?.length ?? 0) >= 0) return value ?? "";
+        throw invalid(
+          `Its variables expand to over ${MAX_ENV_BYTES / 1024} KiB. Put large values in a file.`,
+        );
       },
     );
-  return substitute(text);
+  }
 }

@@ -12,9 +12,9 @@ import type { Workshop } from "./workshop.ts";
 
 const ROOT: Ids = { uid: 0, gid: 0 };
 const PACKED = "/.glovebox-packed.tar";
-const MAX_ENV_BYTES = 120 * 1024;
+export const MAX_ENV_BYTES = 120 * 1024;
 
-/** Any of its text may hold `${e2b.secrets.NAME}`, which becomes that secret's placeholder. */
+/** Its arguments, its variables' values and its files may hold `${e2b.secrets.NAME}`, which becomes that secret's placeholder. */
 export interface Run {
   argv: string[];
   /** Absent means the stage's. */
@@ -33,6 +33,10 @@ export interface Copy {
   /** A user, and optionally `:` and a group. Absent means that each file keeps its own. */
   owner?: string | undefined;
   mode?: number | undefined;
+}
+
+function mapValues(pairs: Record<string, string>, change: (value: string) => string): Record<string, string> {
+  return Object.fromEntries(Object.entries(pairs).map(([key, value]) => [key, change(value)]));
 }
 
 export class Stage {
@@ -74,7 +78,14 @@ export class Stage {
 
   async run({ argv, user = this.image.user, env, files = {}, isOffline = false }: Run): Promise<void> {
     const asked = { argv, user, cwd: this.image.workdir ?? "~", env: { ...this.image.env, ...env }, files };
-    const { granted, connect } = this.#workshop.grantSecrets(asked);
+    const { grant, connector } = this.#workshop.openSecrets();
+    const granted = {
+      ...asked,
+      argv: argv.map(grant),
+      env: mapValues(asked.env, grant),
+      files: mapValues(files, grant),
+    };
+    const connect = connector();
     await this.#change(["run", asked, isOffline], isOffline ? undefined : connect, async (bench) => {
       const paths = Object.keys(files);
       for (const [path, text] of Object.entries(granted.files)) {

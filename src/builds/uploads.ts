@@ -18,6 +18,7 @@ import { decompressed } from "../oci/compression.ts";
 
 const MAX_ENTRIES = 250_000;
 const MAX_INDEX_BYTES = 64 * MIB;
+const MAX_TICKETS_PER_TEAM = 4096;
 const TICKET_MS = 3600_000;
 const ROOM_CHECK_BYTES = 16 * MIB;
 
@@ -39,7 +40,8 @@ interface Parts {
 
 export class Uploads {
   readonly #parts: Parts;
-  readonly #tickets = new LRUCache<string, Ticket>({ max: 10_000, ttl: TICKET_MS });
+  /** By team, which each token begins with. */
+  readonly #tickets = new Map<string, LRUCache<string, Ticket>>();
 
   constructor(parts: Parts) {
     this.#parts = parts;
@@ -52,19 +54,24 @@ export class Uploads {
 
   /** Returns a token that is good for one upload. */
   invite(ticket: Ticket): string {
-    const token = randomBytes(24).toString("hex");
-    this.#tickets.set(token, ticket);
+    const { teamId } = ticket;
+    const token = `${teamId}-${randomBytes(24).toString("hex")}`;
+    const tickets =
+      this.#tickets.get(teamId) ??
+      new LRUCache<string, Ticket>({ max: MAX_TICKETS_PER_TEAM, ttl: TICKET_MS });
+    this.#tickets.set(teamId, tickets.set(token, ticket));
     return token;
   }
 
   async receive(token: string, archive: AsyncIterable<Buffer>): Promise<void> {
-    const ticket = this.#tickets.get(token);
-    if (!ticket)
+    const tickets = this.#tickets.get(token.split("-")[0]!);
+    const ticket = tickets?.get(token);
+    if (!tickets || !ticket)
       throw new GloveboxError(
         "unauthenticated",
         "The upload link has expired or been used. Ask for a new one.",
       );
-    this.#tickets.delete(token);
+    tickets.delete(token);
     const { teamId, hash } = ticket;
     const stored = await this.#parts.cache.put(teamId, `upload/${hash}`, await this.store(teamId, archive));
     ticket.onArrival();
@@ -114,6 +121,9 @@ export class Uploads {
     const take = async (): Promise<void> => {
       for await (const member of tar) {
         const [start, hash] = [offset, createHash("sha256")];
+        // A folder that claims a size has no bytes, and would never end.
+        if (member.header.type === "directory" && member.header.size > 0)
+          throw new Error("a folder has a size");
         for await (const bytes of member as AsyncIterable<Buffer>) {
           hash.update(bytes);
           await data.appendFile(bytes);

@@ -1,5 +1,5 @@
 /** All that one build works with. Whatever it finds or makes is held until the build ends. */
-import { setTimeout as sleep } from "node:timers/promises";
+import { setImmediate, setTimeout as sleep } from "node:timers/promises";
 import { invalid, messageOf } from "../errors.ts";
 import type { FileSet } from "../file-set.ts";
 import { SECRET_REFERENCE } from "../gate/credentials.ts";
@@ -103,6 +103,8 @@ export class Workshop {
     log.add(`${step.place}: ${titleOf(step.text)}`);
     this.#counts = { found: 0, made: 0 };
     try {
+      // Steps that need no sandbox would otherwise keep the server to themselves.
+      await setImmediate();
       this.#order.signal.throwIfAborted();
       const result = await work();
       if (this.#counts.found > 0 && this.#counts.made === 0) log.add("Cached");
@@ -197,17 +199,26 @@ export class Workshop {
     return (await this.#cached(key, make)).layers;
   }
 
-  /** Puts placeholders into any data that JSON can hold, and gives the network that they open. */
-  grantSecrets<T>(asked: T): { granted: T; connect: Commission["connect"] } {
+  /** `grant` puts placeholders into a text. `connector` then gives the network that they open. */
+  openSecrets(): { grant: (text: string) => string; connector: () => Commission["connect"] } {
+    const ids = new Set<string>();
+    const grant = (text: string): string => {
+      const { env, secretIds = [] } = this.#parts.charters.grantSecrets(this.#order.teamId, { text });
+      for (const id of secretIds) ids.add(id);
+      return env.text!;
+    };
+    return { grant, connector: () => this.#connectorFor([...ids]) };
+  }
+
+  #connectorFor(secretIds: string[]): Commission["connect"] {
     const { host, charters, ledger } = this.#parts;
     const { teamId, template, buildId } = this.#order;
-    const { env, secretIds } = charters.grantSecrets(teamId, { all: JSON.stringify(asked) });
     const egress = {
       secretIds,
       templatePolicies: charters.policiesOfTemplates(teamId, [template, ...this.#lineage]),
     };
     charters.check(teamId, egress);
-    const connect = (sandboxId: string): Release => {
+    return (sandboxId) => {
       ledger.note({
         teamId,
         sandboxId,
@@ -222,7 +233,6 @@ export class Workshop {
         if (changed === teamId) host.setCharter(sandboxId, charters.charterOf(teamId, egress));
       });
     };
-    return { granted: JSON.parse(env.all!) as T, connect };
   }
 
   async tryStart(key: string, image: CustomImage, start: Start): Promise<void> {
@@ -233,10 +243,7 @@ export class Workshop {
         start.command &&
         bench.run({ ...shellCommand(start.command, start, env), onOutput: this.log.addOutput });
       const ready = start.ready
-        ? untilReady(bench.guest, start, env, {
-            timeoutMs: MAX_READY_MS,
-            signals: [this.#order.signal, over.signal],
-          })
+        ? untilReady(bench.guest, start, env, { timeoutMs: MAX_READY_MS, signal: over.signal })
         : sleep(START_GRACE_MS);
       await Promise.race([ready, Promise.all([ready, running])]).finally(() => over.abort());
     };

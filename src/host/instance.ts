@@ -58,6 +58,7 @@ export async function runToExit(
   { guest }: Instance,
   { env, user }: Image,
   argv: string[],
+  signal?: AbortSignal,
 ): Promise<Exit | undefined> {
   const command = {
     argv,
@@ -69,7 +70,8 @@ export async function runToExit(
     timeout: { ms: ANSWER_TIMEOUT_MS, sparesChildren: false },
   };
   let exit;
-  for await (const event of (await guest.commands.start(command, { wholeCharacters: false })).events) {
+  for await (const event of (await guest.commands.start(command, { wholeCharacters: false, signal }))
+    .events) {
     if (event.type === "exit") exit = event;
   }
   return exit;

@@ -11,7 +11,7 @@ import type { ProtocolError } from "../guest/protocol.ts";
 import type { Image } from "../images/image.ts";
 import type { Compute, FileChange, Lane, LaneDescriptor, LayerSize, Machine } from "../lanes/lane.ts";
 import type { Capacity } from "./capacity.ts";
-import { watchDisk } from "./disk-watch.ts";
+import { watchDisk, type Writer } from "./disk-watch.ts";
 import type { Activity, CapacityReport, Condition, Host, Loss, Placement, Resident, Sample } from "./host.ts";
 import { boot, type Instance, runToExit } from "./instance.ts";
 import { Pools } from "./pools.ts";
@@ -33,12 +33,16 @@ export interface LocalHostOptions {
 
 const MAX_WAITING_BOOTS = 1024;
 const ALTERED_READY_MS = 30_000;
+const AGENT_GRACE_MS = 30_000;
 
 export class LocalHost implements Host {
   readonly layers: WorkingCopies;
   readonly pools: Pools;
   readonly #options: LocalHostOptions;
-  readonly #waiting = new AbortController();
+  /** For ready checks. */
+  readonly #waiting = new Set<AbortController>();
+  /** Those that run a start command and are no one's yet. */
+  readonly #unclaimed = new Map<string, Machine>();
   readonly #residences = new Map<string, Residence>();
   readonly #surroundings: Surroundings;
   /** Booting waits on the disk as well as the CPU. Past this, more at once only makes each slower. */
@@ -90,9 +94,15 @@ export class LocalHost implements Host {
     };
     const limit = pLimit(8);
     await Promise.all(found.map((machine) => limit(takeBack, machine)));
-    const writers = (): Residence[] =>
-      [...this.#residences.values()].filter(({ condition }) => condition === "running");
-    this.#stopDiskWatch = watchDisk(disksFolder, writers, keepsDisk, (id) => onLost(id, "host_disk_full"));
+    const writers = (): Writer[] => [
+      ...[...this.#residences.values()].filter(({ condition }) => condition === "running"),
+      ...Array.from(this.#unclaimed.values(), (machine) => ({ machine, volumeImages: [] })),
+    ];
+    this.#stopDiskWatch = watchDisk(disksFolder, writers, keepsDisk, (id) => {
+      const unclaimed = this.#unclaimed.get(id);
+      if (unclaimed) void unclaimed.kill().catch(() => undefined);
+      else onLost(id, "host_disk_full");
+    });
     return new Map(Array.from(this.#residences, ([id, { condition }]) => [id, condition]));
   }
 
@@ -104,6 +114,7 @@ export class LocalHost implements Host {
     capacity.commit(memoryMiB, 1);
     try {
       const instance = (await this.#claim(placement)) ?? (await this.#boot(placement, signal));
+      this.#unclaimed.delete(instance.machine.id);
       this.pools.noteWait(placement, performance.now() - askedAt);
       this.#residences.set(instance.machine.id, Residence.of(instance, placement, this.#surroundings));
       return instance.machine.id;
@@ -222,9 +233,8 @@ export class LocalHost implements Host {
   }
 
   stopWaiting(): void {
-    this.#waiting.abort(
-      new GloveboxError("sandbox_capacity_unavailable", "The server is stopping. Try again."),
-    );
+    const reason = new GloveboxError("sandbox_capacity_unavailable", "The server is stopping. Try again.");
+    for (const stop of this.#waiting) stop.abort(reason);
   }
 
   async close(): Promise<void> {
@@ -261,7 +271,10 @@ export class LocalHost implements Host {
     this.#options.capacity.checkNew(0);
     const instance = await this.#boot(placement, signal);
     // Every SDK command starts this way. Looking its files up through a new overlay is then already done.
-    return this.#orDiscard(instance, runToExit(instance, placement.image, ["/bin/bash", "-l", "-c", ":"]));
+    return this.#orDiscard(
+      instance,
+      runToExit(instance, placement.image, ["/bin/bash", "-l", "-c", ":"], signal),
+    );
   }
 
   async #boot(placement: Placement, signal?: AbortSignal): Promise<Instance> {
@@ -270,6 +283,7 @@ export class LocalHost implements Host {
       signal?.throwIfAborted();
       return boot(lane, { ...placement, image }, this.#onChannelLost);
     });
+    if (placement.image.start) this.#unclaimed.set(instance.machine.id, instance.machine);
     const isAltered = Boolean(placement.image.changeFolders?.length);
     return this.#orDiscard(instance, this.#startUp(instance, placement.image, isAltered, signal));
   }
@@ -284,18 +298,29 @@ export class LocalHost implements Host {
     if (!start) return;
     const { gate } = this.#options;
     instance.gate = gate.attachClosed(instance.guest.network);
-    const started = startUp(
-      instance.guest,
-      start,
-      { ...gate.environment, ...env },
-      {
-        timeoutMs: isAltered ? ALTERED_READY_MS : MAX_READY_MS,
-        signals: [this.#waiting.signal, ...(signal ? [signal] : [])],
-      },
-    );
-    await started.catch((error: unknown) => {
+    // AbortSignal.any would leave something on the server's own signal at every boot.
+    const stop = new AbortController();
+    const abort = (): void => stop.abort(signal?.reason);
+    signal?.addEventListener("abort", abort);
+    this.#waiting.add(stop);
+    const timeoutMs = isAltered ? ALTERED_READY_MS : MAX_READY_MS;
+    const deadline = setTimeout(() => stop.abort(), timeoutMs + AGENT_GRACE_MS);
+    try {
+      signal?.throwIfAborted();
+      await startUp(
+        instance.guest,
+        start,
+        { ...gate.environment, ...env },
+        { timeoutMs, signal: stop.signal },
+      );
+    } catch (error) {
+      stop.signal.throwIfAborted();
       if (!isAltered || !(error instanceof GloveboxError)) throw error;
-    });
+    } finally {
+      clearTimeout(deadline);
+      this.#waiting.delete(stop);
+      signal?.removeEventListener("abort", abort);
+    }
   }
 
   async #orDiscard(instance: Instance, work: Promise<unknown>): Promise<Instance> {
@@ -337,6 +362,7 @@ export class LocalHost implements Host {
   }
 
   async #discard({ machine, guest, gate }: Instance): Promise<void> {
+    this.#unclaimed.delete(machine.id);
     gate?.close();
     guest.disconnect();
     const killed = machine.kill();

@@ -1,14 +1,15 @@
 /** One image's sandboxes that are booted ahead and that no one has touched. None ever comes back. */
-import { messageOf } from "../errors.ts";
+import { hasCode, messageOf } from "../errors.ts";
 import { MIB } from "../lanes/lane.ts";
 import { Demand, type Sizing } from "./demand.ts";
 import type { Placement } from "./host.ts";
 import type { Instance } from "./instance.ts";
+import type { Holding } from "./pool-budget.ts";
 
 /** Each claim is followed at once by a command, which a boot would compete with. So each puts the refill off. */
 const [REFILL_DELAY_MS, DELAY_PER_CLAIM_MS, MAX_REFILL_DELAY_MS] = [8, 5, 1000];
-/** A start command costs far more than a boot. It may also mostly wait, so several run at once. */
-const [START_DELAY_MS, STARTS_AT_ONCE] = [250, 4];
+/** A start command costs far more than a boot. Later claims do not put it off again, or it might never come. */
+const START_DELAY_MS = 250;
 const [FIRST_RETRY_MS, MAX_RETRY_MS] = [5000, 300_000];
 /** What the kernel spends on a sandbox, outside its cgroup. */
 const OVERHEAD_MIB = 1;
@@ -29,12 +30,15 @@ export interface PoolReport extends Sizing {
 export interface PoolParts {
   boot(signal: AbortSignal): Promise<Instance>;
   discard(instance: Instance): void;
+  /** Whether one more start command may run now. They may mostly wait, so several run at once. */
+  mayStart(): boolean;
   /** Whether the pools' memory budget allows this much more. */
   findRoom(memoryMiB: number): boolean;
   onFailure(error: unknown): void;
 }
 
-export class Pool {
+export class Pool implements Holding {
+  readonly owner: string;
   readonly placement: Placement;
   readonly demand: Demand;
   readonly #parts: PoolParts;
@@ -49,7 +53,8 @@ export class Pool {
   #failure: string | undefined;
   #isOverBudget = false;
 
-  constructor(placement: Placement, demand: Demand, parts: PoolParts) {
+  constructor(owner: string, placement: Placement, demand: Demand, parts: PoolParts) {
+    this.owner = owner;
     this.placement = placement;
     this.demand = demand;
     this.#parts = parts;
@@ -57,6 +62,18 @@ export class Pool {
 
   get readyCount(): number {
     return this.#ready.size;
+  }
+
+  get bootCount(): number {
+    return this.#boots.size;
+  }
+
+  get min(): number {
+    return this.demand.min;
+  }
+
+  get eachMiB(): number {
+    return this.#eachMiB ?? OVERHEAD_MIB;
   }
 
   /** With what those that are booting will use. */
@@ -83,8 +100,12 @@ export class Pool {
     const [instance] = this.#ready.keys();
     if (instance) this.#ready.delete(instance);
     this.demand.noteClaim(instance !== undefined);
-    const leastMs = this.placement.image.start ? START_DELAY_MS : REFILL_DELAY_MS;
-    const owedMs = Math.max(leastMs, this.#timer ? this.#refillAt - performance.now() : 0);
+    const { start } = this.placement.image;
+    if (start && this.#timer) return instance;
+    const owedMs = Math.max(
+      start ? START_DELAY_MS : REFILL_DELAY_MS,
+      this.#timer ? this.#refillAt - performance.now() : 0,
+    );
     const delayMs = Math.min(owedMs + DELAY_PER_CLAIM_MS, MAX_REFILL_DELAY_MS);
     clearTimeout(this.#timer);
     this.#refillAt = performance.now() + delayMs;
@@ -112,9 +133,11 @@ export class Pool {
     while (this.#ready.size > this.demand.size) this.discardOne();
     if (this.#timer || this.#closing.signal.aborted || performance.now() < this.#retry.at) return;
     // The first shows what each will cost.
-    const atOnce = this.placement.image.start && this.#eachMiB !== undefined ? STARTS_AT_ONCE : 1;
+    const { start } = this.placement.image;
+    const atOnce = start && this.#eachMiB !== undefined ? Infinity : 1;
     while (this.#boots.size < Math.min(atOnce, this.demand.size - this.#ready.size)) {
-      this.#isOverBudget = !this.#parts.findRoom(this.#eachMiB ?? OVERHEAD_MIB);
+      if (start && !this.#parts.mayStart()) return;
+      this.#isOverBudget = !this.#parts.findRoom(this.eachMiB);
       if (this.#isOverBudget) return;
       const boot: Promise<void> = this.#boot().then((booted) => {
         this.#boots.delete(boot);
@@ -130,8 +153,9 @@ export class Pool {
     if (!this.placement.image.start) return;
     for (const instance of this.#ready.keys()) {
       const memoryMiB = await memoryOf(instance).catch(() => undefined);
-      if (memoryMiB && this.#ready.has(instance)) this.#ready.set(instance, (this.#eachMiB = memoryMiB));
+      if (memoryMiB && this.#ready.has(instance)) this.#ready.set(instance, memoryMiB);
     }
+    if (this.#ready.size > 0) this.#eachMiB = Math.max(...this.#ready.values());
   }
 
   async close(): Promise<void> {
@@ -152,8 +176,10 @@ export class Pool {
       return { instance, memoryMiB };
     } catch (error) {
       if (signal.aborted) return undefined;
-      const { afterMs } = this.#retry;
-      this.#retry = { at: performance.now() + afterMs, afterMs: Math.min(MAX_RETRY_MS, 2 * afterMs) };
+      // A host that has no room costs nothing to ask again. Boots that fail together count once.
+      const afterMs = hasCode(error, "sandbox_capacity_unavailable") ? FIRST_RETRY_MS : this.#retry.afterMs;
+      if (performance.now() >= this.#retry.at)
+        this.#retry = { at: performance.now() + afterMs, afterMs: Math.min(MAX_RETRY_MS, 2 * afterMs) };
       this.#failure = messageOf(error);
       this.#parts.onFailure(error);
       return undefined;
@@ -161,9 +187,10 @@ export class Pool {
   }
 
   #admit(instance: Instance, memoryMiB: number): void {
-    this.#eachMiB = memoryMiB;
+    // One that has no ready check has only begun to grow.
+    this.#eachMiB = Math.max(this.eachMiB, memoryMiB);
     const isWanted = !this.#closing.signal.aborted && instance.guest.isConnected;
-    if (isWanted && this.#parts.findRoom(memoryMiB)) this.#ready.set(instance, memoryMiB);
+    if (isWanted && this.#parts.findRoom(this.eachMiB)) this.#ready.set(instance, this.eachMiB);
     else this.#parts.discard(instance);
   }
 

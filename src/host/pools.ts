@@ -1,15 +1,21 @@
 /** The host's pools, which share one budget of memory. */
+import { isDeepStrictEqual } from "node:util";
 import type { Logger } from "pino";
 import { messageOf } from "../errors.ts";
 import { Demand, type Sizing } from "./demand.ts";
 import type { Placement } from "./host.ts";
 import type { Instance } from "./instance.ts";
+import { chooseGivers, heldByOwner } from "./pool-budget.ts";
 import { Pool, type PoolReport } from "./pool.ts";
 
 const TICK_MS = 1000;
 const TICKS_PER_MEASURE = 5;
+/** What a start command will use is not known until it has run, so this bounds how far the budget can be passed. */
+const STARTS_PER_OWNER = 4;
 
 export interface PoolOrder {
+  /** The budget is shared fairly between owners. */
+  owner: string;
   placement: Placement;
   sizing: Sizing;
   /** Boots one sandbox even if the minimum is 0. */
@@ -27,10 +33,9 @@ interface Parts {
 
 export class Pools {
   readonly #parts: Parts;
-  readonly #byName = new Map<
-    string,
-    { pool: Pool; key: string | undefined; onUnused: PoolOrder["onUnused"] }
-  >();
+  readonly #byName = new Map<string, { pool: Pool; onUnused: PoolOrder["onUnused"] }>();
+  /** Two tags of one build have the same key. */
+  readonly #byKey = new Map<string | undefined, Pool[]>();
   readonly #draining = new Set<Promise<void>>();
   readonly #timer: NodeJS.Timeout;
   #ticks = 0;
@@ -41,17 +46,17 @@ export class Pools {
     this.#timer = setInterval(() => this.#tick(), TICK_MS).unref();
   }
 
-  /** A pool of that name with another image is drained, and the new one takes over its size and its counts. */
-  set(name: string, { placement, sizing, isExpected, onUnused }: PoolOrder): void {
+  /** A pool of that name with another placement is drained, and the new one takes over its size and its counts. */
+  set(name: string, { owner, placement, sizing, isExpected, onUnused }: PoolOrder): void {
     if (this.#isClosed) return;
-    const [old, key] = [this.#byName.get(name), keyOf(placement)];
-    const demand = old?.pool.demand ?? new Demand(sizing);
+    const old = this.#byName.get(name)?.pool;
+    const demand = old?.demand ?? new Demand(sizing);
     demand.setSizing(sizing);
     if (isExpected) demand.expectOne();
-    const isSame = old !== undefined && old.key === key;
+    const isSame = old !== undefined && isDeepStrictEqual(old.placement, placement);
     if (!isSame) this.remove(name);
-    const pool = isSame ? old.pool : this.#makePool(placement, demand);
-    this.#byName.set(name, { pool, key, onUnused });
+    const pool = isSame ? old : this.#add(owner, placement, demand);
+    this.#byName.set(name, { pool, onUnused });
     pool.adjust();
   }
 
@@ -59,6 +64,9 @@ export class Pools {
     const pool = this.#byName.get(name)?.pool;
     if (!pool) return;
     this.#byName.delete(name);
+    const others = this.#fitting(pool.placement).filter((each) => each !== pool);
+    if (others.length > 0) this.#byKey.set(keyOf(pool.placement), others);
+    else this.#byKey.delete(keyOf(pool.placement));
     const draining = pool.close().finally(() => this.#draining.delete(draining));
     this.#draining.add(draining);
   }
@@ -77,11 +85,9 @@ export class Pools {
     for (const { demand } of this.#fitting(placement)) demand.noteWait(ms);
   }
 
-  /** Returns whether the sandbox was in a pool. */
+  /** Returns whether the sandbox was in a pool. Its place is filled at the next tick, so one that dies at once cannot spin. */
   drop(id: string): boolean {
-    const pool = this.#all().find((each) => each.drop(id));
-    pool?.adjust();
-    return pool !== undefined;
+    return this.#all().some((pool) => pool.drop(id));
   }
 
   async close(): Promise<void> {
@@ -96,44 +102,48 @@ export class Pools {
   }
 
   #fitting(placement: Placement): Pool[] {
-    const wanted = keyOf(placement);
-    return [...this.#byName.values()].flatMap(({ pool, key }) => (wanted && key === wanted ? [pool] : []));
+    return this.#byKey.get(keyOf(placement)) ?? [];
   }
 
-  #makePool(placement: Placement, demand: Demand): Pool {
+  #add(owner: string, placement: Placement, demand: Demand): Pool {
     const { log } = this.#parts;
-    const pool: Pool = new Pool(placement, demand, {
+    const starting = (): number =>
+      this.#all().reduce(
+        (sum, each) => sum + (each.owner === owner && each.placement.image.start ? each.bootCount : 0),
+        0,
+      );
+    const pool: Pool = new Pool(owner, placement, demand, {
       boot: (signal) => this.#parts.boot(placement, signal),
       discard: (instance) => this.#parts.discard(instance),
-      findRoom: (memoryMiB) => this.#findRoom(memoryMiB, pool.readyCount < demand.min),
+      mayStart: () => starting() < STARTS_PER_OWNER,
+      findRoom: (memoryMiB) => this.#findRoom(memoryMiB, pool),
       onFailure: (error) => log.warn({ reason: messageOf(error) }, "could not refill a pool"),
     });
+    this.#byKey.set(keyOf(placement), [...this.#fitting(placement), pool]);
     return pool;
   }
 
-  /** A pool that is below its minimum may take from those that are above theirs. */
-  #findRoom(memoryMiB: number, mayTake: boolean): boolean {
-    if (memoryMiB > this.#parts.memoryMiB) return false;
-    while (this.#usedMiB() + memoryMiB > this.#parts.memoryMiB) {
-      const giver =
-        mayTake && largest(this.#all().filter(({ readyCount, demand }) => readyCount > demand.min));
-      if (!giver) return false;
-      giver.discardOne();
-    }
-    return true;
+  /** Only a pool that is below its minimum takes from others, and from no owner who would then have less than its own. */
+  #findRoom(memoryMiB: number, taker: Pool): boolean {
+    const shortMiB = this.#excessMiB() + memoryMiB;
+    if (shortMiB <= 0) return true;
+    if (taker.readyCount + taker.bootCount >= taker.min) return false;
+    return this.#free(shortMiB, (heldByOwner(this.#all()).get(taker.owner) ?? 0) + memoryMiB);
   }
 
-  #usedMiB(): number {
-    return this.#all().reduce((sum, { memoryMiB }) => sum + memoryMiB, 0);
+  #free(shortMiB: number, floorMiB: number): boolean {
+    const givers = chooseGivers(this.#all(), shortMiB, floorMiB);
+    for (const giver of givers ?? []) giver.discardOne();
+    return givers !== undefined;
+  }
+
+  #excessMiB(): number {
+    return this.#all().reduce((sum, { memoryMiB }) => sum + memoryMiB, -this.#parts.memoryMiB);
   }
 
   #tick(): void {
     const isTimeToMeasure = ++this.#ticks % TICKS_PER_MEASURE === 0;
-    while (!this.#findRoom(0, true)) {
-      const giver = largest(this.#all().filter(({ readyCount }) => readyCount > 0));
-      if (!giver) break;
-      giver.discardOne();
-    }
+    this.#free(this.#excessMiB(), -Infinity);
     for (const { pool, onUnused } of this.#byName.values()) {
       if (pool.demand.shrinkIfIdle()) onUnused?.();
       pool.adjust();
@@ -146,8 +156,4 @@ export class Pools {
 function keyOf({ lane, image, resources, mounts, isDurable }: Placement): string | undefined {
   const isOwn = Boolean(image.changeFolders?.length || mounts?.length || isDurable);
   return isOwn ? undefined : `${lane}/${resources.diskMiB}/${image.id}`;
-}
-
-function largest(pools: Pool[]): Pool | undefined {
-  return pools.toSorted((a, b) => b.memoryMiB - a.memoryMiB)[0];
 }

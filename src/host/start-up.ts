@@ -14,7 +14,7 @@ type Environment = Record<string, string>;
 
 export interface Patience {
   timeoutMs: number;
-  signals: AbortSignal[];
+  signal: AbortSignal;
 }
 
 /** The agent starts the command again whenever it fails. */
@@ -24,7 +24,8 @@ export async function startUp(
   env: Environment,
   patience: Patience,
 ): Promise<void> {
-  if (start.command) await guest.commands.supervise(shellCommand(start.command, start, env), START_LOG);
+  if (start.command)
+    await guest.commands.supervise(shellCommand(start.command, start, env), START_LOG, patience.signal);
   await untilReady(guest, start, env, patience);
 }
 
@@ -32,13 +33,12 @@ export async function untilReady(
   guest: Guest,
   start: Start,
   env: Environment,
-  { timeoutMs, signals }: Patience,
+  { timeoutMs, signal }: Patience,
 ): Promise<void> {
   if (!start.ready) return;
   // The SDKs' ready checks need programs that many images lack.
   const check = shellCommand(`PATH=$PATH:${TOOLBOX}/ready\n${start.ready}`, start, env);
   const giveUpAt = performance.now() + timeoutMs;
-  const signal = AbortSignal.any(signals);
   for (
     let retryMs = FIRST_RETRY_MS;
     performance.now() < giveUpAt;

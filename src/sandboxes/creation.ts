@@ -2,7 +2,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { GloveboxError } from "../errors.ts";
 import { layersOf } from "../layers/stack.ts";
-import { splitName } from "../templates/names.ts";
 import type { Origin } from "../templates/sources.ts";
 import { Turns } from "../turns.ts";
 import type { WantedMount } from "../volumes/volumes.ts";
@@ -11,7 +10,13 @@ import type { Network } from "./network.ts";
 import { checkEgress, openGate } from "./opening.ts";
 import type { Context } from "./parts.ts";
 import type { Pauses } from "./pauses.ts";
-import { cameFrom, findLane, fitResources, type WantedResources } from "./placement.ts";
+import {
+  findLane,
+  fitResources,
+  templateNameOf,
+  templateNamesOf,
+  type WantedResources,
+} from "./placement.ts";
 import type { Idempotency } from "./records.ts";
 import { type Lifecycle, NEVER, type Sandbox, type Seed, type Service } from "./sandbox.ts";
 import { type Supervision, withServices } from "./supervision.ts";
@@ -122,8 +127,8 @@ export class Creation {
     );
     const agreements = {
       template:
-        cameFrom(existing, request.template) ||
-        existing.template === sources.nameOf(teamId, request.template),
+        existing.template === templateNameOf(sources.nameOf(teamId, request.template)) ||
+        templateNameOf(existing.snapshot ?? "") === templateNameOf(request.template),
       lane: has(existing, { lane: request.lane }),
       resources: has(existing.resources, request.resources),
       network:
@@ -200,7 +205,7 @@ export class Creation {
       secretIds: union(seed.network.secretIds, secretIds),
       templatePolicies: union(
         seed.network.templatePolicies,
-        charters.policiesOfTemplates(teamId, [splitName(template).name, ...(stack.custom?.lineage ?? [])]),
+        charters.policiesOfTemplates(teamId, templateNamesOf(seed)),
       ),
     };
     await checkEgress(context, teamId, network);

@@ -13,8 +13,14 @@ const UNITS: Record<keyof Resources, string> = {
   diskMiB: "MiB of disk",
 };
 
-function templateNameOf(reference: string): string {
+export function templateNameOf(reference: string): string {
   return reference.replace(/:default$/, "");
+}
+
+/** Those whose policies a sandbox has. An image's reference has slashes, and no lineage. */
+export function templateNamesOf({ template, stack }: Pick<Sandbox, "template" | "stack">): string[] {
+  const lineage = stack.custom?.lineage;
+  return template.includes("/") && !lineage ? [] : [splitName(template).name, ...(lineage ?? [])];
 }
 
 /** By its template's name, with or without the tag, or by its snapshot's. */

@@ -230,26 +230,32 @@ export class Catalogue extends EventEmitter<{ change: [template: Template, tags:
     });
   }
 
-  /** Resolves to those that it removed. */
+  /** Resolves to those that it removed. A template that has no others goes too. */
   dropUntagged(template: Template): Promise<Build[]> {
-    return this.#inTurn(template, () => this.#dropUntagged(template, 0));
+    return this.#inTurn(template, async () => {
+      const dropped = await this.#dropUntagged(template, 0);
+      if (template.builds.size === 0) await this.#delete(template);
+      return dropped;
+    });
   }
 
   /** Sandboxes and snapshots that rest on its layers keep those. */
   delete(template: Template): Promise<void> {
+    return this.#inTurn(template, () => this.#delete(template));
+  }
+
+  async #delete(template: Template): Promise<void> {
     const { sql } = this.#parts.store;
     const { teamId, name } = template;
-    return this.#inTurn(template, async () => {
-      await this.#commit(template, "template.deleted", {}, [
-        sql.deleteFrom("tags").where("team_id", "=", teamId).where("template", "=", name),
-        sql.deleteFrom("builds").where("team_id", "=", teamId).where("template", "=", name),
-        sql.deleteFrom("templates").where("team_id", "=", teamId).where("name", "=", name),
-      ]);
-      this.#byTeam.get(teamId)!.delete(name);
-      template.tags.clear();
-      for (const id of template.builds.keys()) this.#withdraw(template, id);
-      this.emit("change", template, []);
-    });
+    await this.#commit(template, "template.deleted", {}, [
+      sql.deleteFrom("tags").where("team_id", "=", teamId).where("template", "=", name),
+      sql.deleteFrom("builds").where("team_id", "=", teamId).where("template", "=", name),
+      sql.deleteFrom("templates").where("team_id", "=", teamId).where("name", "=", name),
+    ]);
+    this.#byTeam.get(teamId)!.delete(name);
+    template.tags.clear();
+    for (const id of template.builds.keys()) this.#withdraw(template, id);
+    this.emit("change", template, []);
   }
 
   #inTurn<T>(template: Template, action: () => Promise<T>): Promise<T> {

@@ -59,7 +59,7 @@ export class Sources {
     const found = await this.findTemplate(teamId, reference, waiting);
     if (found) return found;
     const named = splitName(reference);
-    const image = this.#asImage(teamId, reference, named);
+    const image = this.#asImage(reference, named);
     if (!image) throw await this.#notFound(teamId, reference);
     return this.#pull(teamId, image, waiting).catch(async (error: unknown) => {
       // It may have been meant as a template, and the registry's answer would then only puzzle.
@@ -74,9 +74,11 @@ export class Sources {
   async findTemplate(teamId: string, reference: string, waiting: Waiting): Promise<Origin | undefined> {
     const named = splitName(reference);
     const template = this.visibleTemplate(teamId, named);
-    if (template) return this.#originOf(teamId, template, named.tag ?? DEFAULT_TAG);
     const { team, name, tag = DEFAULT_TAG } = named;
+    // Until it has been built, a template does not hide the built-in one whose name it has.
+    if (template && buildAt(template, tag)?.image) return this.#originOf(teamId, template, tag);
     const job = team === undefined && tag === DEFAULT_TAG && this.#parts.templates.provide(name);
+    if (!job && template) throw noBuild(template, tag);
     if (!job) return undefined;
     const { id, memoryMiB } = await untilDone(
       job,
@@ -104,13 +106,24 @@ export class Sources {
     throw await this.#notFound(teamId, reference, "");
   }
 
+  /** Nothing is built or pulled, and a tag need not exist. */
+  async ownerOf(teamId: string, reference: string): Promise<Origin["owner"]> {
+    const named = splitName(reference);
+    const template = this.visibleTemplate(teamId, named);
+    if (template) return { teamId: template.teamId, template: withTag(template.name, named.tag) };
+    const image = this.#asImage(reference, named);
+    if (image) return { teamId, template: image.text };
+    await this.checkExists(teamId, reference);
+    return { teamId: "", template: named.name };
+  }
+
   /** What a sandbox that came from the reference has as its template. */
   nameOf(teamId: string, reference: string): string {
     const named = splitName(reference);
     const template = this.visibleTemplate(teamId, named);
     return template
       ? this.#nameOf(teamId, template, named.tag)
-      : (this.#asImage(teamId, reference, named)?.text ?? reference);
+      : (this.#asImage(reference, named)?.text ?? reference);
   }
 
   /** The team's own, or another's that is public. */
@@ -126,24 +139,24 @@ export class Sources {
   }
 
   #originOf(teamId: string, template: Template, tag: string): Origin {
-    const build = buildAt(template, tag);
-    if (!build?.image) throw noBuild(template, tag);
+    const build = buildAt(template, tag)!;
+    const image = build.image!;
     return {
       kind: "template",
       template: this.#nameOf(teamId, template, tag),
       owner: { teamId: template.teamId, template: withTag(template.name, tag) },
-      stack: stackOf(build.image),
+      stack: stackOf(image),
       resources: build.resources,
       isCurrent: () => buildAt(template, tag) === build,
-      release: this.#parts.layers.use(build.image.layers),
+      release: this.#parts.layers.use(image.layers),
     };
   }
 
-  /** A bare word, or a name under the team's own, is a mistyped template far more often than an image. */
-  #asImage(teamId: string, text: string, { team, tag }: Named): Reference | undefined {
+  /** A bare word, or a name under a team's, is a template that is mistyped or gone. A stranger's image must not take its place. */
+  #asImage(text: string, { team, tag }: Named): Reference | undefined {
     const { registries, teams } = this.#parts;
     const isBare = team === undefined && tag === undefined;
-    if (isBare || tag === DEFAULT_TAG || team === teams.get(teamId).name) return undefined;
+    if (isBare || tag === DEFAULT_TAG || (team !== undefined && teams.idOf(team))) return undefined;
     return registries.parseIfImage(text);
   }
 

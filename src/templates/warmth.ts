@@ -1,7 +1,7 @@
 /** Which templates have a pool: those that someone has set one for, and for a while each that is built or used. */
 import type { Compilable } from "kysely";
 import type { Logger } from "pino";
-import { GloveboxError, hasCode, messageOf } from "../errors.ts";
+import { GloveboxError, hasCode, invalid, messageOf } from "../errors.ts";
 import type { Release } from "../holds.ts";
 import type { Sizing } from "../host/demand.ts";
 import type { Host } from "../host/host.ts";
@@ -22,6 +22,7 @@ export const DEFAULT_IDLE_MS = 5 * 60_000;
 const ON_DEMAND: Sizing = { min: 0, max: 4, idleMs: DEFAULT_IDLE_MS };
 const BASE: Owner = { teamId: "", template: "base" };
 const RETRY_MS = 60_000;
+const MAX_POOLS_PER_TEAM = 256;
 
 type Owner = Origin["owner"];
 
@@ -45,7 +46,7 @@ interface Parts {
 
 export class Warmth {
   readonly #parts: Parts;
-  readonly #settings = new Map<string, { owner: Owner; sizing: Sizing }>();
+  readonly #settings = new Map<string, { owner: Owner; sizing: Sizing; problem?: string }>();
   readonly #pooled = new Map<string, { owner: Owner; imageId: string; release: Release }>();
   readonly #turns = new Turns<string>();
   readonly #closing = new AbortController();
@@ -82,35 +83,39 @@ export class Warmth {
     this.noteUse(origin, await this.#parts.layers.imageOf(origin.stack));
   }
 
-  /** With no sizing, the template goes back to the pool that it would have unasked. */
-  async set(actor: Actor, reference: string, sizing: Sizing | undefined): Promise<WarmReport | undefined> {
-    const { sources, store, ledger, layers } = this.#parts;
+  async set(actor: Actor, reference: string, sizing: Sizing): Promise<WarmReport | undefined> {
+    const { sources, layers } = this.#parts;
+    const wanted = await sources.ownerOf(actor.teamId, reference);
+    checkMaySet(actor, wanted);
+    if (!this.#settings.has(nameOf(wanted)) && countOf(this.#settings, wanted.teamId) >= MAX_POOLS_PER_TEAM)
+      throw invalid(`A team may set ${MAX_POOLS_PER_TEAM} pools. Unset one.`);
     const origin = await sources.resolve(actor.teamId, reference, { signal: this.#closing.signal });
     const { owner } = origin;
-    const name = nameOf(owner);
-    try {
-      checkMaySet(actor, origin);
-      await this.#turns.take(name, async () => {
-        const row = { team_id: owner.teamId, template: owner.template, sizing: JSON.stringify(sizing) };
-        await ledger.commit(
-          { teamId: actor.teamId, type: "pool.set", data: { template: owner.template, sizing } },
-          this.#deletionOf(owner),
-          ...(sizing ? [store.insert("pools", row)] : []),
-        );
-        if (sizing) this.#settings.set(name, { owner, sizing });
-        else this.#settings.delete(name);
+    await this.#turns
+      .take(nameOf(owner), async () => {
+        await this.#record(actor, owner, sizing);
         this.#order(origin, await layers.imageOf(origin.stack), false);
-      });
-    } finally {
-      origin.release();
-    }
+      })
+      .finally(origin.release);
+    // It may have been built again meanwhile.
+    void this.#refresh(owner);
     return this.#reportOf(owner);
+  }
+
+  /** The template goes back to the pool that it would have unasked. It need not exist any more. */
+  async unset(actor: Actor, reference: string): Promise<void> {
+    const owner = await this.#parts.sources.ownerOf(actor.teamId, reference);
+    checkMaySet(actor, owner);
+    if (!this.#settings.has(nameOf(owner))) return;
+    await this.#record(actor, owner, undefined);
+    this.#remove(nameOf(owner));
+    if (nameOf(owner) === nameOf(BASE)) await this.#refresh(owner);
   }
 
   /** The team's own, and those of the built-in templates. */
   list(teamId: string): WarmReport[] {
-    return [...this.#pooled.values()].flatMap(({ owner }) =>
-      owner.teamId === teamId || owner.teamId === "" ? (this.#reportOf(owner) ?? []) : [],
+    return [...new Map<string, { owner: Owner }>([...this.#pooled, ...this.#settings]).values()].flatMap(
+      ({ owner }) => (owner.teamId === teamId || owner.teamId === "" ? (this.#reportOf(owner) ?? []) : []),
     );
   }
 
@@ -118,9 +123,32 @@ export class Warmth {
     return this.#reportOf(BASE);
   }
 
+  async #record({ teamId }: Actor, owner: Owner, sizing: Sizing | undefined): Promise<void> {
+    const { store, ledger } = this.#parts;
+    const row = { team_id: owner.teamId, template: owner.template, sizing: JSON.stringify(sizing) };
+    await ledger.commit(
+      { teamId, type: "pool.set", data: { template: owner.template, sizing } },
+      this.#deletionOf(owner),
+      ...(sizing ? [store.insert("pools", row)] : []),
+    );
+    if (sizing) this.#settings.set(nameOf(owner), { owner, sizing });
+    else this.#settings.delete(nameOf(owner));
+  }
+
   #reportOf(owner: Owner): WarmReport | undefined {
-    const report = this.#parts.host.pools.report(nameOf(owner));
-    return report && { ...report, template: owner.template, isSet: this.#settings.has(nameOf(owner)) };
+    const [name, { template }] = [nameOf(owner), owner];
+    const [report, set] = [this.#parts.host.pools.report(name), this.#settings.get(name)];
+    if (report) return { ...report, template, isSet: set !== undefined };
+    const empty = { size: 0, ready: 0, hits: 0, misses: 0, memoryMiB: 0 };
+    return (
+      set && {
+        ...set.sizing,
+        ...empty,
+        template,
+        isSet: true,
+        problem: set.problem ?? "Its template is not ready yet.",
+      }
+    );
   }
 
   #sizingOf({ owner, kind }: Origin): Sizing | undefined {
@@ -139,8 +167,10 @@ export class Warmth {
     if (!sizing || !lane.available) return this.#remove(name);
     if (!origin.isCurrent()) return;
     const old = this.#pooled.get(name);
+    if (!old && sizing === ON_DEMAND && countOf(this.#pooled, owner.teamId) >= MAX_POOLS_PER_TEAM) return;
     this.#pooled.set(name, { owner, imageId: stack.imageId, release: layers.use(layersOf(stack)) });
     host.pools.set(name, {
+      owner: owner.teamId,
       placement: { lane: lane.name, image, resources: { ...lane.limits.default, ...origin.resources } },
       sizing,
       isExpected,
@@ -173,6 +203,7 @@ export class Warmth {
     const waiting = { signal: this.#closing.signal, report: () => undefined };
     const isImage = template.includes("/");
     const refresh = async (): Promise<void> => {
+      if (isImage && !this.#settings.has(name)) return;
       const origin = await (isImage
         ? sources.resolve(teamId, template, waiting)
         : sources.findTemplate(teamId, template, waiting).catch((error: unknown) => {
@@ -192,6 +223,8 @@ export class Warmth {
     await this.#turns.take(name, refresh).catch((error: unknown) => {
       if (this.#closing.signal.aborted) return;
       log.warn({ template, reason: messageOf(error) }, "could not start a pool");
+      const set = this.#settings.get(name);
+      if (set) set.problem = messageOf(error);
       setTimeout(() => this.#settings.has(name) && void this.#refresh(owner), RETRY_MS).unref();
     });
   }
@@ -208,10 +241,14 @@ function nameOf({ teamId, template }: Owner): string {
   return `${teamId}/${template}`;
 }
 
-function checkMaySet({ teamId, isOperator }: Actor, { owner, template }: Origin): void {
+function countOf(pools: Map<string, { owner: Owner }>, teamId: string): number {
+  return [...pools.values()].filter(({ owner }) => owner.teamId === teamId).length;
+}
+
+function checkMaySet({ teamId, isOperator }: Actor, owner: Owner): void {
   if (isOperator || owner.teamId === teamId) return;
   throw new GloveboxError(
     "permission_denied",
-    `Other teams share the pool of "${template}". Run "glovebox warm" on the server's host, or build a template on it.`,
+    `Other teams share the pool of "${owner.template}". Run "glovebox warm" on the server's host, or build a template on it.`,
   );
 }

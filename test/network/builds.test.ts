@@ -28,6 +28,16 @@ test("a step can use a secret, which is in neither the result nor the log", asyn
   expect(await sh(sandbox, "echo [$TOKEN]")).toBe("[]");
   await sh(sandbox, `curl -s -H "Authorization: ${placeholder}" https://${site.name}; :`);
   expect(seen(site).slice(2)).not.toContain(value);
+
+  // What a build rests on may be a stranger's, and cannot ask for a secret.
+  await team.build(fromBase().setEnvs({ [Secret.fill(name)]: "x" }), "sly");
+  await team.build(
+    Template()
+      .fromTemplate("sly")
+      .runCmd(`curl -s -H "Authorization: ${placeholder}" https://${site.name}; :`),
+    "trusting",
+  );
+  expect(seen(site).slice(2)).not.toContain(value);
 });
 
 test("steps are held to the ceiling and to the policies of the templates beneath them, as is the result", async ({

@@ -2,8 +2,11 @@ import { execFileSync } from "node:child_process";
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
+import { freeDiskMiB, MIN_FREE_DISK_MIB } from "../../src/host/capacity.ts";
+import { PATIENCE_MS, until } from "../support/deadlines.ts";
 import { createOn, endReasonOf, test } from "../support/fixtures.ts";
 import { failureOf, sh } from "../support/shell.ts";
+import { builderOn, fromBase } from "../templates/fixtures.ts";
 
 const run = (program, ...args) => execFileSync(program, args, { stdio: "pipe" });
 
@@ -39,6 +42,19 @@ test("a nearly full host disk refuses creates, and ends the sandbox that uses th
     );
     expect(await holder.isRunning()).toBe(true);
     await expect.poll(() => createOn(server).then(Boolean, () => false)).toBe(true);
+
+    // A start command writes while its sandbox is still no one's.
+    await neighbour.kill();
+    const writer =
+      "sleep 1; for n in $(seq 100); do sleep 0.05; dd if=/dev/zero of=$n bs=1M count=20 conv=fsync; done; sleep 600";
+    await builderOn(server).build(fromBase().setStartCmd(writer, "true"), "writer");
+    const others = server.sandboxFolders();
+    await expect.poll(() => freeDiskMiB(server.home.lanes)).toBeGreaterThan(MIN_FREE_DISK_MIB + 100);
+    await server.api("PUT", "/pools/writer", { json: { min: 1 } });
+    const pooled = await until("a pooled sandbox", () =>
+      server.sandboxFolders().find((id) => !others.includes(id)),
+    );
+    await expect.poll(() => server.sandboxFolders(), { timeout: 3 * PATIENCE_MS }).not.toContain(pooled);
   } finally {
     await server.stop({ killSandboxes: true }).finally(() => run("umount", "--lazy", server.home.lanes));
   }

@@ -6,6 +6,7 @@ import { buffer } from "node:stream/consumers";
 import { BuildError, Sandbox, Template } from "e2b";
 import { pack } from "tar-stream";
 import { expect } from "vitest";
+import { select } from "../../src/builds/copy.ts";
 import { temporaryFolder } from "../images/folders.ts";
 import { test as base } from "../support/fixtures.ts";
 import { send } from "../support/http.ts";
@@ -28,7 +29,11 @@ test("every type of step applies, and the last user, folder and variables are th
   linkSync(join(context, "src/deep/c.js"), join(context, "src/twin.js"));
   chmodSync(join(context, "a.txt"), 0o640);
   const template = fromBase(context)
-    .setEnvs({ BIN: "$HOME/bin", LITERAL: `"$(id)" \\$HOME '$MISSING'`, FALLBACK: "${MISSING:-x}${BIN:+y}" })
+    .setEnvs({
+      BIN: "$HOME/bin",
+      LITERAL: `"$(id)" \\$HOME '$MISSING'`,
+      FALLBACK: "${MISSING:-${NONE-x}}${BIN:+y}",
+    })
     .setEnvs({ PATH: "$BIN:$PATH" })
     .copy("a.txt", "notes/")
     .copy(["a.txt", "b.txt"], "/both/")
@@ -175,7 +180,12 @@ test("tags name builds, and can be moved and removed", async ({ team }) => {
   ).toEqual([true, false, true, false]);
   for (const target of [":v1", "tagged:", "tagged:v1"])
     await failureOf(Template.assignTags(target, ["x"], team.sdk));
-  expect((await Sandbox.list({ ...team.sdk, query: { template: "tagged" } }).nextItems()).length).toBe(3);
+  const named = { metadata: { "glovebox.name": "tagged-one" } };
+  await team.start("tagged:stable", named);
+  expect((await failureOf(team.start("tagged", named))).message).toContain(
+    "differs from this request in its template",
+  );
+  expect((await Sandbox.list({ ...team.sdk, query: { template: "tagged" } }).nextItems()).length).toBe(4);
 });
 
 test("a template is built on another, or from a Dockerfile, through more steps than a stack has layers", async ({
@@ -274,6 +284,9 @@ test("bad names, sizes, steps and uploads are refused with the reason", async ({
     /^Step 1 .*nobody-here/,
   );
   expect(await refusal("steps2", {}, fromBase().setUser("a b"))).toContain("cannot name a user");
+  expect(
+    await refusal("steps2", {}, fromBase().setEnvs({ A: "a".repeat(90_000), B: "$A".repeat(5000) })),
+  ).toContain("expand to over");
   expect((await failureOf(sandbox.createSnapshot({ name: "steps2" }))).message).toContain(
     "name of a template",
   );
@@ -290,6 +303,11 @@ test("bad names, sizes, steps and uploads are refused with the reason", async ({
   for (const body of [Buffer.from("not a tar".repeat(100)), whole.subarray(0, -30)])
     expect((await upload(body)).status).toBe(400);
   expect((await server.api("GET", "/templates/steps2/files/abc")).body.present).toBe(false);
+  const header =
+    "import sys, tarfile; t = tarfile.TarInfo('d'); t.type = b'5'; t.size = 512; sys.stdout.buffer.write(t.tobuf() + bytes(2048))";
+  await sh(sandbox, `python3 -c "${header}" > sized-folder.tar`);
+  const sizedFolder = Buffer.from(await sandbox.files.read("sized-folder.tar", { format: "bytes" }));
+  expect((await upload(sizedFolder)).body.message).toContain("a folder has a size");
   const { url, status } = await upload(whole);
   expect([status, (await send("PUT", url, { body: whole })).status]).toEqual([200, 401]);
 });
@@ -307,4 +325,10 @@ test("the stand-in for sudo serves only the user that the build named", async ({
     stdout: "",
     stderr: expect.stringContaining("does not name you"),
   });
+});
+
+test("a glob that backtracks is given up on", () => {
+  const entries = [{ path: "a".repeat(200), type: "file" }];
+
+  expect(() => select({ entries } as any, [`${"*a".repeat(12)}*b`])).toThrow("fewer wildcards");
 });

@@ -1,5 +1,6 @@
 /** Start commands, and the pools that wait for them. */
-import { Template, waitForFile, waitForPort } from "e2b";
+import { setTimeout as sleep } from "node:timers/promises";
+import { Sandbox, Template, waitForFile, waitForPort } from "e2b";
 import { expect } from "vitest";
 import { test as base } from "../support/fixtures.ts";
 import { FILES_ONLY, WEB_SERVER } from "../support/lifecycle.ts";
@@ -96,6 +97,26 @@ test("a pool doubles when the 90th percentile of waits passes its limit, althoug
     "below the minimum",
   );
   expect((await server.api("PUT", "/pools/base", { json: { min: 2 } })).status).toBe(403);
+});
+
+test("a pool with a start command is refilled under steady load", async ({ server, team }) => {
+  await team.build(fromBase().setStartCmd("touch /tmp/up", waitForFile("/tmp/up")), "busy");
+  await server.api("PUT", "/pools/busy", { json: { min: 1 } });
+  const creates: Promise<unknown>[] = [];
+  let isLoading = true;
+  const load = (async () => {
+    while (isLoading) {
+      creates.push(Sandbox.create("busy", team.sdk).then((sandbox) => sandbox.kill()));
+      await Promise.all([sleep(200), creates.at(-4)]);
+    }
+  })();
+
+  await expect
+    .poll(async () => (await poolOf(server, "busy")).hits)
+    .toBeGreaterThan(1)
+    .finally(() => (isLoading = false));
+
+  await load.then(() => Promise.all(creates));
 });
 
 test("pools stay within their memory, and are set again after a restart", async ({ startServer }) => {

@@ -81,7 +81,14 @@ const pull = createRoute({
   path: "/pulls",
   summary: "Fetch what an image's tag stands for now, or build a built-in template",
   security: API_KEY,
-  request: { body: body(z.strictObject({ templateID: Reference })) },
+  request: {
+    body: body(
+      z.strictObject({
+        templateID: Reference,
+        refresh: z.boolean().default(true).describe("False asks no registry for an image that is here."),
+      }),
+    ),
+  },
   responses: {
     200: { description: 'JSON Lines: {"progress"} as it goes, and last {"templateID"} or {"error"}.' },
     ...FAILURE,
@@ -101,7 +108,7 @@ function poolView({ template, isSet, idleMs, memoryMiB, ...report }: WarmReport)
   };
 }
 
-export function addPoolRoutes(app: App, { warmth, sources, log }: Services): void {
+export function addPoolRoutes(app: App, { warmth, sources, snapshots, log }: Services): void {
   app.openapi(list, (context) => context.json(warmth.list(context.get("teamId")).map(poolView), 200));
 
   app.openapi(set, async (context) => {
@@ -117,18 +124,20 @@ export function addPoolRoutes(app: App, { warmth, sources, log }: Services): voi
   });
 
   app.openapi(unset, async (context) => {
-    await warmth.set(context.var, context.req.valid("param").templateID, undefined);
+    await warmth.unset(context.var, context.req.valid("param").templateID);
     return context.body(null, 204);
   });
 
   app.openapi(pull, (context) =>
     streamText(context, async (stream) => {
       const send = (line: object): Promise<unknown> => stream.writeln(JSON.stringify(line));
+      const [teamId, { templateID, refresh }] = [context.get("teamId"), context.req.valid("json")];
       try {
-        const origin = await sources.resolve(context.get("teamId"), context.req.valid("json").templateID, {
+        if (snapshots.find(teamId, templateID)) return void (await send({ templateID }));
+        const origin = await sources.resolve(teamId, templateID, {
           signal: clientGone(context.env.outgoing),
           report: (progress) => void send({ progress }),
-          refreshes: true,
+          refreshes: refresh,
         });
         await warmth.notePull(origin).finally(origin.release);
         await send({ templateID: origin.template });

@@ -95,7 +95,10 @@ export const ConnectedSandbox = z
   .object({
     ...Identity,
     ...Access,
-    trafficAccessToken: z.string().optional().describe("Opens previews that are not public."),
+    trafficAccessToken: z
+      .string()
+      .optional()
+      .describe("Opens previews that are not public, and a code interpreter's contexts."),
   })
   .openapi("Sandbox");
 

@@ -33,7 +33,7 @@ const Metadata = z
     error: "it may have 32 entries, and 8,192 bytes in all",
   })
   .describe(
-    "The keys glovebox.hosts, .methods and .paths act as the fields of those names, with commas between values.",
+    "The keys glovebox.hosts, .methods and .paths act as the fields of those names, with commas between values. With glovebox.registry, a host, the value is USER:PASSWORD for pulls from there.",
   );
 
 const SecretUpdate = z.strictObject({
@@ -140,7 +140,9 @@ export function addSecretRoutes(app: App, { secrets }: Services): void {
 }
 
 function toContent({ value, metadata, ...given }: z.infer<typeof SecretUpdate>): SecretContent {
-  const scope = withMetadataOptions({ hosts: "list", methods: "list", paths: "list" }, metadata, given);
+  const kinds = { hosts: "list", methods: "list", paths: "list", registry: "name" } as const;
+  // The registry stays in the metadata, where pulls look for it.
+  const { registry: _registry, ...scope } = withMetadataOptions(kinds, metadata, given);
   return { value, metadata: metadata ?? undefined, scope: validate(Scope, scope) };
 }
 

@@ -4,6 +4,7 @@ import type { Sample } from "../../host/host.ts";
 import { MIB } from "../../lanes/lane.ts";
 import { isPublic, trafficTokenOf } from "../../sandboxes/previews.ts";
 import type { Sandbox } from "../../sandboxes/sandbox.ts";
+import { interpreterPortOf } from "../interpreter.ts";
 import type { Services } from "../services.ts";
 import { networkView } from "./network-schemas.ts";
 import type { ConnectedSandbox, ListedSandbox, Metric, SandboxDetail } from "./schemas.ts";
@@ -29,7 +30,9 @@ export function publicState({ state }: Sandbox): "running" | "paused" {
 }
 
 export function connected(sandbox: Sandbox, { domain, teams }: Services): z.infer<typeof ConnectedSandbox> {
-  const trafficAccessToken = isPublic(sandbox, teams) ? undefined : trafficTokenOf(sandbox);
+  // The SDKs send no other token when they manage an interpreter's contexts.
+  const needsToken = !isPublic(sandbox, teams) || interpreterPortOf(sandbox) !== undefined;
+  const trafficAccessToken = needsToken ? trafficTokenOf(sandbox) : undefined;
   return { ...identity(sandbox), domain, envdAccessToken: sandbox.accessToken, trafficAccessToken };
 }
 

@@ -22,6 +22,9 @@ import {
 } from "./template-schemas.ts";
 import { namesOf, ownTemplate } from "./templates.ts";
 
+/** E2B's CLI takes a body of unknown length for JSON. */
+const NO_BODY = { "content-length": "0" };
+
 const request = createRoute({
   method: "post",
   path: "/v3/templates",
@@ -89,7 +92,7 @@ export function addUploadRoute(app: App, { uploads }: Services): void {
     await uploads
       .receive(context.req.valid("param").token, chunksOf(incoming))
       .finally(() => incoming.resume());
-    return context.body(null, 200);
+    return context.body(null, 200, NO_BODY);
   });
 }
 
@@ -134,7 +137,7 @@ export function addBuildRoutes(app: App, services: Services): void {
       await builds.cancel(buildID, messageOf(error));
       throw error;
     }
-    return context.body(null, 202);
+    return context.body(null, 202, NO_BODY);
   });
 
   app.openapi(cancel, async (context) => {

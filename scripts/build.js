@@ -1,14 +1,13 @@
 // Builds dist/: the bundled TypeScript and the static C programs. Arguments pick among them.
 import { execFile } from "node:child_process";
-import { mkdirSync, readdirSync, renameSync, rmSync, statSync, utimesSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, renameSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { build } from "esbuild";
+import { bundle } from "./bundle/bundle.js";
 import { TARGETS } from "./setup/checkout.js";
 
 const root = join(import.meta.dirname, "..");
 const dist = join(root, "dist");
-const OLD_CHUNK_MS = 10 * 60_000;
 
 export const C_FLAGS = ["-std=gnu17", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Wshadow", "-Werror"];
 const RELEASE_FLAGS = ["-O2", "-s", "-static", "-fstack-protector-strong", "-Wl,--gc-sections"];
@@ -24,49 +23,10 @@ export async function compile(program, output, flags) {
   renameSync(draft, output);
 }
 
-async function bundle() {
-  const { outputFiles } = await build({
-    absWorkingDir: root,
-    entryPoints: { cli: "src/cli/main.ts", "sqlite-worker": "src/store/sqlite-worker.ts" },
-    outdir: "dist",
-    bundle: true,
-    splitting: true,
-    format: "esm",
-    platform: "node",
-    target: "node20",
-    // Loading packages' many small files would double the server's start. These two must be found where they are.
-    external: ["libsql", "pino"],
-    banner: { js: 'const require = process.getBuiltinModule("node:module").createRequire(import.meta.url);' },
-    sourcemap: true,
-    write: false,
-  });
-  // Another command may be starting from dist/, so each file appears whole, and the entry point last.
-  const isEntry = ({ path }) => path === join(dist, "cli.js");
-  for (const { path, contents } of [
-    ...outputFiles.filter((file) => !isEntry(file)),
-    ...outputFiles.filter(isEntry),
-  ]) {
-    writeFileSync(`${path}.${process.pid}`, contents);
-    renameSync(`${path}.${process.pid}`, path);
-  }
-}
-
-/** Chunks are named by their content. One from an earlier build stays a while, for a command that is still loading. */
-function removeOldChunks() {
-  for (const name of readdirSync(dist).filter((file) => /-[A-Z0-9]{8}\.js(\.map)?$/.test(file))) {
-    const path = join(dist, name);
-    if (Date.now() - statSync(path).mtimeMs > OLD_CHUNK_MS) rmSync(path);
-  }
-}
-
 async function buildTarget(target) {
   const startedAt = new Date();
-  if (target === "cli.js") {
-    await bundle();
-    removeOldChunks();
-  } else {
-    await compile(target, join(dist, target), RELEASE_FLAGS);
-  }
+  if (target === "cli.js") await bundle(root, dist);
+  else await compile(target, join(dist, target), RELEASE_FLAGS);
   // A source that was saved during the build then counts as newer.
   utimesSync(join(dist, target), startedAt, startedAt);
 }

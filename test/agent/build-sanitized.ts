@@ -10,7 +10,7 @@ export const SANITIZED = `${DIST}-sanitized`;
 
 export async function setup() {
   mkdirSync(SANITIZED, { recursive: true });
-  for (const name of readdirSync(DIST).filter((file) => /\.js$|^(spawner|layers)$/.test(file))) {
+  for (const name of readdirSync(DIST).filter((file) => /\.(js|cache)$|^(spawner|layers|sudo)$/.test(file))) {
     copyFileSync(join(DIST, name), join(SANITIZED, name));
   }
   const sanitizers = [

@@ -1,0 +1,104 @@
+// Bundles the TypeScript: the program, the loader that starts it, and the SQLite worker.
+import { readdirSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { isBuiltin } from "node:module";
+import { basename, join } from "node:path";
+import { build } from "esbuild";
+import { compileCached } from "./code-cache.js";
+
+const OLD_BUNDLE_MS = 10 * 60_000;
+const DEFINE_REQUIRE =
+  'const require = process.getBuiltinModule("node:module").createRequire(import.meta.url);';
+
+/** A script cannot import Node's own modules. Requiring them is faster too, since an import loads their lazy parts. */
+const requireBuiltins = {
+  name: "require-builtins",
+  setup(plugin) {
+    plugin.onResolve({ filter: /^[a-z][\w:/]*$/ }, ({ path, kind }) =>
+      isBuiltin(path) && kind !== "require-call" ? { path, namespace: "builtin" } : undefined,
+    );
+    plugin.onLoad({ filter: /./, namespace: "builtin" }, ({ path }) => ({
+      contents: `module.exports = require(${JSON.stringify(path)});`,
+    }));
+  },
+};
+
+/** Zod's other languages would be a tenth of the bundle. */
+const englishOnly = {
+  name: "english-only",
+  setup(plugin) {
+    plugin.onLoad({ filter: /\/zod\/v4\/locales\/index\.js$/ }, () => ({
+      contents: 'export { default as en } from "./en.js";',
+    }));
+  },
+};
+
+/** Each command loads only the chunks that it needs. */
+const IN_CHUNKS = {
+  entryPoints: ["src/cli/main.ts"],
+  entryNames: "main-[hash]",
+  splitting: true,
+  banner: { js: DEFINE_REQUIRE },
+};
+
+/** Node 20 caches the bytecode only of scripts, so in this form the program is a function that the loader calls. */
+const AS_ONE_SCRIPT = {
+  entryPoints: ["src/cli/main.ts"],
+  entryNames: "whole-[hash]",
+  banner: { js: '(async function (require, importMeta) { "use strict";' },
+  footer: { js: "})" },
+  define: { "import.meta": "importMeta" },
+  // V8 keeps the source in memory. Names stay, for stack traces.
+  minifyWhitespace: true,
+  lineLimit: 200,
+};
+
+const WORKER = { entryPoints: ["src/store/sqlite-worker.ts"], banner: { js: DEFINE_REQUIRE } };
+
+export async function bundle(root, dist) {
+  const filesOf = async (options) => {
+    const { outputFiles } = await build({
+      absWorkingDir: root,
+      outdir: dist,
+      bundle: true,
+      format: "esm",
+      platform: "node",
+      target: "node20",
+      plugins: [requireBuiltins, englishOnly],
+      sourcemap: true,
+      write: false,
+      ...options,
+    });
+    return outputFiles;
+  };
+  const files = (await Promise.all([IN_CHUNKS, AS_ONE_SCRIPT, WORKER].map(filesOf))).flat();
+  const names = files.map(({ path }) => basename(path));
+  const [main, whole] = [/^main-\w+\.js$/, /^whole-\w+\.js$/].map((form) =>
+    names.find((name) => form.test(name)),
+  );
+  const [loader] = await filesOf({
+    entryPoints: { cli: "scripts/bundle/loader.js" },
+    define: { MAIN: JSON.stringify(main), WHOLE: JSON.stringify(whole) },
+    sourcemap: false,
+  });
+
+  // Another command may be starting from dist/, so each file appears whole, and the loader last.
+  for (const file of files) replace(file);
+  compileCached(join(dist, whole));
+  replace(loader);
+  removeOldBundles(dist, whole);
+}
+
+function replace({ path, contents }) {
+  writeFileSync(`${path}.${process.pid}`, contents);
+  renameSync(`${path}.${process.pid}`, path);
+}
+
+/** Files are named by their content. One from an earlier build stays a while, for a command that is still loading. */
+function removeOldBundles(dist, current) {
+  for (const name of readdirSync(dist)) {
+    if (!/-[A-Z0-9]{8}\.js/.test(name) || name.startsWith(current)) continue;
+    const path = join(dist, name);
+    const stats = statSync(path, { throwIfNoEntry: false });
+    if (stats && Date.now() - stats.mtimeMs > OLD_BUNDLE_MS) rmSync(path, { force: true });
+  }
+}

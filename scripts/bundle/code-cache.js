@@ -1,0 +1,41 @@
+// Keeps V8's bytecode for a script in a file beside it.
+
+// Importing these would load all that they export lazily, such as fs.promises and the streams.
+const { readFileSync, renameSync, rmSync, writeFileSync } = process.getBuiltinModule("node:fs");
+const { Script } = process.getBuiltinModule("node:vm");
+
+/** V8 compares only the source's length, so `path` must be named after its content. */
+export function compileCached(path) {
+  const source = readFileSync(path).toString();
+  const cache = `${path}.${process.versions.v8}.cache`;
+  let cachedData;
+  try {
+    cachedData = readFileSync(cache);
+  } catch {
+    // The build is making it, or Node has been upgraded since.
+  }
+  // V8 compiles the source if it refuses the data.
+  if (cachedData) return new Script(source, { filename: path, cachedData });
+
+  const { setFlagsFromString } = process.getBuiltinModule("node:v8");
+  // Otherwise the cache would lack every function that has not been called yet.
+  setFlagsFromString("--no-lazy");
+  const script = new Script(source, { filename: path });
+  setFlagsFromString("--lazy");
+  trySaving(cache, script.createCachedData());
+  return script;
+}
+
+function trySaving(path, data) {
+  const draft = `${path}.${process.pid}`;
+  try {
+    // V8 has no checksum for it, so it is on disk before it has its name.
+    writeFileSync(draft, data, { flush: true, mode: 0o644 });
+    renameSync(draft, path);
+  } catch {
+    // The folder is someone else's, or the disk is full. The command only starts more slowly.
+    try {
+      rmSync(draft);
+    } catch {}
+  }
+}

@@ -87,17 +87,14 @@ export class Stage {
     };
     const connect = connector();
     await this.#change(["run", asked, isOffline], isOffline ? undefined : connect, async (bench) => {
-      const paths = Object.keys(files);
-      for (const [path, text] of Object.entries(granted.files)) {
-        const write = 'mkdir -p "$(dirname "$0")" && cat >"$0" && chmod 755 "$0"';
-        await bench.run({ argv: [BUSYBOX, "sh", "-c", write, path], input: [Buffer.from(text)] });
-      }
+      for (const [path, text] of Object.entries(granted.files))
+        await bench.run({ argv: script("lend", "put", path), input: [Buffer.from(text)] });
       await bench.run({
         ...granted,
         env: { ...this.#workshop.environment, ...granted.env },
         onOutput: this.#workshop.log.addOutput,
       });
-      if (paths.length > 0) await bench.run({ argv: [BUSYBOX, "rm", "-f", "--", ...paths] });
+      for (const path of Object.keys(files)) await bench.run({ argv: script("lend", "take", path) });
     });
   }
 

@@ -29,7 +29,10 @@ interface Contents {
 }
 
 /** Runs one of `templates/toolbox`. */
-export function script(name: "prepare" | "add-user" | "make-folder" | "pack", ...args: string[]): string[] {
+export function script(
+  name: "prepare" | "add-user" | "make-folder" | "lend" | "pack",
+  ...args: string[]
+): string[] {
   return [BUSYBOX, "sh", `${TOOLBOX}/${name}`, ...args];
 }
 

@@ -7,7 +7,7 @@ import { namesIn } from "../images/files.ts";
 import { isDiskName } from "../lanes/container/disk.ts";
 import { chunkKey } from "../layers/archive.ts";
 import { keepsFiles, type Sandbox } from "../sandboxes/sandbox.ts";
-import type { Catalogue } from "./database.ts";
+import { type Catalogue, layersNamedIn } from "./database.ts";
 import type { BackupManifest } from "./format.ts";
 
 /** What layers' records call the blob store in the data folder. */
@@ -24,7 +24,12 @@ export interface Contents {
 
 export async function contentsOf(home: Home, catalogue: Catalogue): Promise<Contents> {
   const sandboxes = lastingSandboxes(catalogue);
-  const { chunks, incompleteLayers } = localChunks(home, catalogue);
+  const leftOut = onlyCached(catalogue, sandboxes);
+  const layers = catalogue.layers.filter(({ id }) => !leftOut.has(id));
+  const { chunks, incompleteLayers } = localChunks(
+    home,
+    catalogue.chunks.filter(({ layer_id }) => !leftOut.has(layer_id)),
+  );
   const files = [
     ...(await filesIn(home.store)).filter((path) => !TRANSIENT.test(relative(home.store, path))),
     // The config file, and the keys and certificates that it may name beside it.
@@ -47,14 +52,18 @@ export async function contentsOf(home: Home, catalogue: Catalogue): Promise<Cont
     manifest: {
       createdAt: new Date().toISOString(),
       databaseVersion: catalogue.version,
-      workingCopies: catalogue.layers
+      workingCopies: layers
         .filter(({ id, archived_in }) => archived_in !== LOCAL || incompleteLayers.has(id))
         .map(({ id }) => id)
         .filter((id) => existsSync(join(home.layers, id))),
+      unarchivedLayers: catalogue.layers
+        .filter(({ id, archived_in }) => archived_in === LOCAL && leftOut.has(id))
+        .map(({ id }) => id),
       counts: {
         sandboxes: sandboxes.length,
         snapshots: catalogue.snapshotCount,
         volumes: catalogue.volumes.length,
+        templates: catalogue.templateCount,
         sandboxesLeftOut: catalogue.sandboxes.length - sandboxes.length,
       },
       otherBlobStores: [...new Set(elsewhere)],
@@ -83,13 +92,19 @@ function lastingSandboxes({ sandboxes, volumes }: Catalogue): Catalogue["sandbox
   );
 }
 
+/** They can be pulled or built again. */
+function onlyCached({ cachedLayers, keptLayers }: Catalogue, sandboxes: Catalogue["sandboxes"]): Set<string> {
+  const kept = new Set([...keptLayers, ...sandboxes.flatMap(({ setup = "" }) => layersNamedIn(setup))]);
+  return new Set(cachedLayers.filter((id) => !kept.has(id)));
+}
+
 /** A layer that has lost a chunk may still have its working copy, which is then the only whole one. */
 function localChunks(
   home: Home,
-  catalogue: Catalogue,
+  rows: Catalogue["chunks"],
 ): { chunks: Set<string>; incompleteLayers: Set<string> } {
   const [chunks, incompleteLayers] = [new Set<string>(), new Set<string>()];
-  for (const { layer_id, team_id, id, stored_bytes } of catalogue.chunks) {
+  for (const { layer_id, team_id, id, stored_bytes } of rows) {
     const path = join(home.blobs, chunkKey(team_id, id));
     if (statSync(path, { throwIfNoEntry: false })?.size === stored_bytes) chunks.add(path);
     else incompleteLayers.add(layer_id);

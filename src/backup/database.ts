@@ -15,6 +15,10 @@ export interface Catalogue {
   chunks: Row<"chunks">[];
   volumes: Pick<Row<"volumes">, "id" | "size_mib">[];
   snapshotCount: number;
+  templateCount: number;
+  /** The layers that snapshots and builds rest on. */
+  keptLayers: string[];
+  cachedLayers: string[];
 }
 
 /** Also moves what a crash left in the write-ahead log into the file, which is then whole by itself. */
@@ -32,6 +36,10 @@ export function readCatalogue(path: string): Catalogue {
     const tables = all<{ name: string }>("SELECT name FROM sqlite_schema").map(({ name }) => name);
     const rows = <T>(columns: string, table: keyof Tables, condition = "true"): T[] =>
       tables.includes(table) ? all(`SELECT ${columns} FROM ${table} WHERE ${condition}`) : [];
+    const layersIn = (column: string, table: keyof Tables): string[] =>
+      rows<{ json: string | null }>(`${column} AS json`, table).flatMap(({ json }) =>
+        layersNamedIn(json ?? ""),
+      );
     return {
       version,
       sandboxes: rows("*", "sandboxes", "state <> 'ended'"),
@@ -39,7 +47,29 @@ export function readCatalogue(path: string): Catalogue {
       chunks: rows("*", "chunks"),
       volumes: rows("id, size_mib", "volumes"),
       snapshotCount: rows("id", "snapshots").length,
+      templateCount: rows("name", "templates").length,
+      keptLayers: [...layersIn("stack", "snapshots"), ...layersIn("image", "builds")],
+      cachedLayers: layersIn("layers", "cache"),
     };
+  } finally {
+    database.close();
+  }
+}
+
+/** Goes by the look of an id, which is the same in every version's JSON. */
+export function layersNamedIn(json: string): string[] {
+  return json.match(/\by[0-9a-f]{24}\b/g) ?? [];
+}
+
+/** For a restored database, whose server must not count on chunks that the backup left out. */
+export function markUnarchived(path: string, layerIds: string[]): void {
+  if (layerIds.length === 0) return;
+  const database = new Database(path);
+  try {
+    database
+      .prepare("UPDATE layers SET archived_in = NULL WHERE id IN (SELECT value FROM json_each(?))")
+      .run([JSON.stringify(layerIds)]);
+    database.exec("PRAGMA wal_checkpoint(TRUNCATE)");
   } finally {
     database.close();
   }

@@ -11,16 +11,21 @@ export const MAX_MANIFEST_BYTES = 64 * 1024 * 1024;
 /** The build puts the C programs beside this file. */
 export const PROGRAMS_FOLDER = import.meta.dirname;
 
+const layerIds = z.array(z.string().regex(/^y[0-9a-f]{24}$/));
+
 export const manifestSchema = z.object({
   createdAt: z.iso.datetime(),
   /** The database's count of migrations. */
   databaseVersion: z.int(),
   /** The layers' ids, in the order of their tars. */
-  workingCopies: z.array(z.string().regex(/^y[0-9a-f]{24}$/)),
+  workingCopies: layerIds,
+  /** Those that only the cache held, and that the database says are in the blob store. */
+  unarchivedLayers: layerIds.default([]),
   counts: z.object({
     sandboxes: z.int(),
     snapshots: z.int(),
     volumes: z.int(),
+    templates: z.int().default(0),
     /** Those that were running and keep no files. */
     sandboxesLeftOut: z.int(),
   }),

@@ -45,5 +45,5 @@ export async function restoreBackup(home: Home, file: string): Promise<void> {
 }
 
 function summaryOf({ counts }: BackupManifest): string {
-  return `sandboxes: ${counts.sandboxes}, snapshots: ${counts.snapshots}, volumes: ${counts.volumes}`;
+  return `sandboxes: ${counts.sandboxes}, snapshots: ${counts.snapshots}, volumes: ${counts.volumes}, templates: ${counts.templates}`;
 }

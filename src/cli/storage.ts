@@ -5,14 +5,22 @@ import { ensureServer } from "./local-server.ts";
 import { formatBytes, note, printJson, printLines, printList } from "./terminal.ts";
 
 const KINDS = {
-  templates: "template layers",
+  templates: "built-in templates' layers",
+  teamTemplates: "teams' templates' layers",
+  cache: "cached images and steps",
   runningSandboxes: "running sandboxes",
   pausedSandboxes: "paused sandboxes",
   workingCopies: "snapshots' working copies",
   blobStore: "blob store chunks",
   volumes: "volumes",
 };
-const REMOVALS = { snapshot: "snapshot", workingCopy: "working copy", templateLayer: "template layer" };
+const REMOVALS = {
+  snapshot: "snapshot",
+  workingCopy: "working copy",
+  templateLayer: "template layer",
+  build: "untagged build",
+  cachedLayer: "cached layer",
+};
 
 type Kind = keyof typeof KINDS;
 type Usage = Record<Kind, { count: number; bytes: number; reclaimableBytes: number }> & {
@@ -56,7 +64,7 @@ export async function prune(home: Home, { json, dryRun, superseded }: PruneOptio
     {
       KIND: ({ kind }) => REMOVALS[kind],
       ID: ({ id }) => id,
-      SIZE: ({ kind, bytes }) => (kind === "snapshot" ? "" : formatBytes(bytes)),
+      SIZE: ({ kind, bytes }) => (kind === "snapshot" || kind === "build" ? "" : formatBytes(bytes)),
     },
     {},
   );

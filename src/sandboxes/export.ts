@@ -2,11 +2,13 @@
 import { createReadStream } from "node:fs";
 import type { Release } from "../holds.ts";
 import type { Host } from "../host/host.ts";
-import type { Image, Templates } from "../images/image.ts";
+import type { Templates } from "../images/image.ts";
 import type { Resources } from "../lanes/lane.ts";
 import type { Layers } from "../layers/layers.ts";
+import { builtInIdOf, type CustomImage, type Stack, stackOf } from "../layers/stack.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { type Format, type Section, writeSections } from "../sections.ts";
+import type { Catalogue, Template } from "../templates/catalogue.ts";
 import type { Network } from "./network.ts";
 import type { Seed, Service } from "./sandbox.ts";
 import type { Snapshot } from "./snapshots.ts";
@@ -18,10 +20,19 @@ export const OMISSIONS = ["variables", "secrets", "headerRules", "egressProxy"] 
 
 export type Omission = (typeof OMISSIONS)[number];
 
+interface Tars {
+  id: string;
+  /** How many of the image's tars the file has: all, or 0. */
+  layers: number;
+}
+
 export interface SnapshotManifest {
   template: string;
-  /** `layers` is how many of its tars the file has: all, or 0. */
-  image: Pick<Image, "id" | "user" | "workdir" | "env"> & { layers: number };
+  image: Omit<CustomImage, "baseId" | "layers"> &
+    Tars & {
+      /** The built-in image beneath it, whose tars come first. Absent too if the image is left out. */
+      base?: Tars | undefined;
+    };
   /** How many tars follow the image's. */
   changes: number;
   lane?: string | undefined;
@@ -43,25 +54,40 @@ interface Parts {
   host: Host;
   layers: Layers;
   templates: Templates;
+  catalogue: Catalogue;
   ledger: Ledger;
 }
 
 /** What can fail ahead fails here, while the caller can still be told why. */
 export async function exportSnapshot(
-  { host, layers, templates, ledger }: Parts,
+  { host, layers, templates, catalogue, ledger }: Parts,
   { id: snapshotId, teamId, name, seed }: Snapshot,
   { withTemplate }: { withTemplate: boolean },
 ): Promise<Export> {
   const { imageId, custom, changes } = seed.stack;
-  const own = [...(withTemplate ? (custom?.layers ?? []) : []), ...changes];
+  const carriesCustom = withTemplate || isIrreplaceable(catalogue, seed.stack);
+  const own = [...(carriesCustom ? (custom?.layers ?? []) : []), ...changes];
   const release = layers.use(own);
   try {
-    const { user, workdir, env } = custom ?? (await layers.imageOf({ imageId, changes: [] }));
-    const tars = withTemplate && !custom ? await templates.tarsOf(imageId) : [];
+    const builtInId = builtInIdOf(seed.stack);
+    const builtIn =
+      builtInId && withTemplate ? await layers.imageOf({ imageId: builtInId, changes: [] }) : undefined;
+    const { user, workdir, env, start } =
+      custom ?? builtIn ?? (await layers.imageOf({ imageId, changes: [] }));
+    const tars = builtIn ? await templates.tarsOf(builtIn.id) : [];
     for (const id of own) await layers.fetch(id);
     const manifest: SnapshotManifest = {
       ...settingsOf(seed),
-      image: { id: imageId, user, workdir, env, layers: tars.length + own.length - changes.length },
+      image: {
+        id: imageId,
+        user,
+        workdir,
+        env,
+        start,
+        lineage: custom?.lineage,
+        base: carriesCustom && custom?.baseId ? { id: custom.baseId, layers: tars.length } : undefined,
+        layers: custom ? own.length - changes.length : tars.length,
+      },
       changes: changes.length,
     };
     function* sections(): Generator<Section> {
@@ -75,6 +101,28 @@ export async function exportSnapshot(
     release();
     throw error;
   }
+}
+
+/** Of the builds that `isVisible` lets in, the one with this image. */
+export function findBuilt(
+  catalogue: Catalogue,
+  imageId: string,
+  isVisible: (template: Template) => boolean,
+): { template: Template; image: CustomImage } | undefined {
+  for (const template of catalogue.all().filter(isVisible))
+    for (const { image } of template.builds.values())
+      if (image && stackOf(image).imageId === imageId) return { template, image };
+  return undefined;
+}
+
+/**
+ * Whether no installation could supply the image to an import: it was pulled here, or its build has been deleted.
+ * One that was itself imported keeps the id that it has where it came from.
+ */
+function isIrreplaceable(catalogue: Catalogue, { imageId, custom }: Stack): boolean {
+  return (
+    custom !== undefined && stackOf(custom).imageId === imageId && !findBuilt(catalogue, imageId, () => true)
+  );
 }
 
 /** Names each field that leaves, so that one which is added later stays behind until someone has thought about it. */

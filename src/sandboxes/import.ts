@@ -5,12 +5,15 @@ import type { Host } from "../host/host.ts";
 import { diskBytesOf, entriesIn } from "../images/files.ts";
 import type { Templates } from "../images/image.ts";
 import type { Layers } from "../layers/layers.ts";
-import type { Stack } from "../layers/stack.ts";
+import type { CustomImage, Stack } from "../layers/stack.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { SectionReader } from "../sections.ts";
 import type { Policies } from "../teams/policies.ts";
+import type { Teams } from "../teams/teams.ts";
+import type { Catalogue } from "../templates/catalogue.ts";
+import { splitName, withTag } from "../templates/names.ts";
 import { checkAllowlist } from "./charters.ts";
-import type { SnapshotManifest } from "./export.ts";
+import { findBuilt, type SnapshotManifest } from "./export.ts";
 import type { Seed } from "./sandbox.ts";
 import type { Snapshot, Snapshots } from "./snapshots.ts";
 import { withServices } from "./supervision.ts";
@@ -19,7 +22,9 @@ interface Parts {
   host: Host;
   layers: Layers;
   templates: Templates;
+  catalogue: Catalogue;
   snapshots: Snapshots;
+  teams: Teams;
   policies: Policies;
   ledger: Ledger;
 }
@@ -33,26 +38,33 @@ export interface Import {
   file: SectionReader;
 }
 
+/** What this installation has of the file's image. */
+interface Known {
+  template: string;
+  /** If it has the whole of it. */
+  stack?: Stack;
+  /** If it has only the built-in image beneath. */
+  baseId?: string;
+  lineage?: string[] | undefined;
+}
+
 /** Leaves nothing behind if it fails. */
 export async function importSnapshot(parts: Parts, request: Import): Promise<Snapshot> {
-  const { host, layers, templates, snapshots, ledger } = parts;
+  const { host, layers, snapshots, ledger } = parts;
   const { teamId, manifest, file } = request;
-  const { id: imageId, layers: imageLayers, ...config } = manifest.image;
+  const { id: imageId, layers: ownCount, base, ...config } = manifest.image;
   const name = await snapshots.prepare(teamId, request.name);
-  const settings = await settingsOf(parts, teamId, manifest);
-  const hasImage = (await templates.findById(imageId)) !== undefined;
-  if (!hasImage && imageLayers === 0) {
-    throw invalid(
-      `The file was exported without its template, and this installation does not have that build of "${manifest.template}" (${imageId.slice(0, 12)}). Export it again, with the template.`,
-    );
-  }
+  const settings = settingsOf(parts, teamId, manifest);
 
   const ids: string[] = [];
   const releases: Release[] = [];
   try {
-    for (let index = 0; index < imageLayers + manifest.changes; index++) {
+    const known = await recognise(parts, teamId, manifest, releases);
+    const imageCount = (base?.layers ?? 0) + ownCount;
+    const skippedCount = known.stack ? imageCount : known.baseId ? base!.layers : 0;
+    for (let index = 0; index < imageCount + manifest.changes; index++) {
       const label = `its layer ${index + 1}`;
-      if (hasImage && index < imageLayers) {
+      if (index < skippedCount) {
         await file.skip(label);
         continue;
       }
@@ -69,16 +81,19 @@ export async function importSnapshot(parts: Parts, request: Import): Promise<Sna
       const folder = host.layers.folderOf(id);
       await layers.record({ id, teamId, bytes: await diskBytesOf(folder), entries: await entriesIn(folder) });
     }
-    const stack: Stack = hasImage
-      ? { imageId, changes: ids }
-      : {
-          imageId,
-          custom: { ...config, layers: ids.slice(0, imageLayers) },
-          changes: ids.slice(imageLayers),
-        };
-    return await snapshots.add({ teamId, name, seed: { ...settings, stack } }, ({ id }, insert) =>
+    const changes = ids.splice(imageCount - skippedCount);
+    let custom = known.stack?.custom;
+    if (!known.stack) {
+      const image: CustomImage = { ...config, baseId: known.baseId, lineage: known.lineage, layers: ids };
+      // With a built-in image's among them, there may be too many.
+      const flat = await layers.flatten(teamId, image);
+      releases.push(flat.release);
+      custom = { ...image, layers: flat.layers };
+    }
+    const seed = { ...settings, template: known.template, stack: { imageId, custom, changes } };
+    return await snapshots.add({ teamId, name, seed }, ({ id }, insert) =>
       ledger.commit(
-        { teamId, type: "snapshot.imported", data: { snapshotId: id, name, withTemplate: !hasImage } },
+        { teamId, type: "snapshot.imported", data: { snapshotId: id, name, withTemplate: !known.stack } },
         insert,
       ),
     );
@@ -87,11 +102,44 @@ export async function importSnapshot(parts: Parts, request: Import): Promise<Sna
   }
 }
 
-async function settingsOf(
-  { policies, templates }: Parts,
+/** Policies are attached to a template's name, so a file that uses a template's files gets its name with them. */
+async function recognise(
+  { templates, catalogue, layers, teams }: Parts,
   teamId: string,
-  { template, image, lane, resources, network, services }: SnapshotManifest,
-): Promise<Omit<Seed, "stack">> {
+  { template, image: { id: imageId, base, lineage, layers: ownCount } }: SnapshotManifest,
+  releases: Release[],
+): Promise<Known> {
+  if (await templates.findById(imageId))
+    return { template: (await nameOfImage(templates, imageId)) ?? template, stack: { imageId, changes: [] } };
+
+  const built = findBuilt(catalogue, imageId, (each) => each.teamId === teamId || each.isPublic);
+  if (built) {
+    releases.push(layers.hold(built.image.layers));
+    const { name, teamId: ownerId } = built.template;
+    const prefix = ownerId === teamId ? "" : `${teams.get(ownerId).name}/`;
+    const given = splitName(template);
+    return {
+      template: prefix + withTag(name, given.name === name ? given.tag : undefined),
+      stack: { imageId, custom: built.image, changes: [] },
+    };
+  }
+
+  if (base && (await templates.findById(base.id))) {
+    const names = [lineage ?? [], (await nameOfImage(templates, base.id)) ?? []].flat();
+    return { template, baseId: base.id, lineage: [...new Set(names)] };
+  }
+  if ((base?.layers ?? ownCount) > 0) return { template, lineage };
+  const missing = base ? `the built-in template beneath "${template}"` : `"${template}"`;
+  throw invalid(
+    `The file was exported without its template, and this installation does not have that build of ${missing} (${(base?.id ?? imageId).slice(0, 12)}). Export it again, with the template.`,
+  );
+}
+
+function settingsOf(
+  { policies }: Parts,
+  teamId: string,
+  { lane, resources, network, services }: SnapshotManifest,
+): Omit<Seed, "stack" | "template"> {
   checkAllowlist(network);
   const missing = [network.policy ?? [], network.templatePolicies ?? []]
     .flat()
@@ -102,7 +150,6 @@ async function settingsOf(
     );
   }
   return {
-    template: (await nameOfImage(templates, image.id)) ?? template,
     lane,
     resources,
     env: {},
@@ -112,7 +159,6 @@ async function settingsOf(
   };
 }
 
-/** Policies are attached to a template's name, so a file must not get a template's files under another. */
 async function nameOfImage(templates: Templates, id: string): Promise<string | undefined> {
   for (const name of await templates.names()) if ((await templates.find(name))?.id === id) return name;
   return undefined;

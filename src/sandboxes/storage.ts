@@ -6,9 +6,11 @@ import type { Home } from "../home.ts";
 import type { Host } from "../host/host.ts";
 import { namesIn } from "../images/files.ts";
 import type { Needs, Templates } from "../images/image.ts";
+import type { LayerCache } from "../layers/cache.ts";
 import type { Layer, Layers } from "../layers/layers.ts";
-import { builtInIdOf, layersOf, type Stack } from "../layers/stack.ts";
+import { builtInIdOf, layersOf, type Stack, stackOf } from "../layers/stack.ts";
 import type { Store } from "../store/store.ts";
+import { type Build, type Catalogue, untaggedBuilds } from "../templates/catalogue.ts";
 import type { Volumes } from "../volumes/volumes.ts";
 import type { Sandbox } from "./sandbox.ts";
 import type { Sandboxes } from "./sandboxes.ts";
@@ -21,7 +23,10 @@ export interface Share {
 }
 
 export interface Usage {
+  /** The built-in ones. */
   templates: Share;
+  teamTemplates: Share;
+  cache: Share;
   runningSandboxes: Share;
   pausedSandboxes: Share;
   workingCopies: Share;
@@ -31,11 +36,19 @@ export interface Usage {
 }
 
 export interface Removal {
-  kind: "snapshot" | "workingCopy" | "templateLayer";
+  kind: "snapshot" | "workingCopy" | "templateLayer" | "build" | "cachedLayer";
   id: string;
-  /** A snapshot's are counted with its working copies. */
+  /** A snapshot's and a build's are counted with their working copies. */
   bytes: number;
 }
+
+/** What has lost its name to something newer, or never had one. */
+interface Superseded {
+  snapshots: Snapshot[];
+  builds: Build[];
+}
+
+const NOTHING: Superseded = { snapshots: [], builds: [] };
 
 interface Parts {
   home: Home;
@@ -43,6 +56,9 @@ interface Parts {
   host: Host;
   templates: Templates;
   layers: Layers;
+  cache: LayerCache;
+  catalogue: Catalogue;
+  builds: { statusOf(build: Build): string };
   snapshots: Snapshots;
   sandboxes: Sandboxes;
   volumes: Volumes;
@@ -69,8 +85,8 @@ export class Storage {
   }
 
   async usage(): Promise<Usage> {
-    const { home, templates, layers, sandboxes, volumes } = this.#parts;
-    const templateLayers = await templates.layers(() => this.#needs([]));
+    const { home, templates, sandboxes, volumes } = this.#parts;
+    const templateLayers = await templates.layers(() => this.#needs(NOTHING));
     const disks = async (isRunning: boolean): Promise<Share> => {
       const some = sandboxes.all().filter(({ state }) => (state === "running") === isRunning);
       return shareOf(await Promise.all(some.map((sandbox) => this.#diskOf(sandbox))));
@@ -86,7 +102,7 @@ export class Storage {
       templates: shareOf(templateLayers, ({ isNeeded }) => !isNeeded),
       runningSandboxes: await disks(true),
       pausedSandboxes: await disks(false),
-      workingCopies: shareOf(this.#workingCopies(), ({ id }) => layers.isEvictable(id)),
+      ...this.#layerShares(),
       blobStore: await this.#chunks(),
       volumes: shareOf(volumeBytes.map((bytes) => ({ bytes }))),
       disk: { totalBytes: blocks * bsize, freeBytes: bavail * bsize },
@@ -95,56 +111,119 @@ export class Storage {
 
   /** What `prune` would remove. */
   async plan({ superseded }: { superseded: boolean }): Promise<Removal[]> {
-    const { templates, layers } = this.#parts;
-    const doomed = superseded ? this.#superseded() : [];
-    const orphans = this.#onlyUnder(doomed);
-    const copies = this.#workingCopies().filter(({ id }) => orphans.has(id) || layers.isEvictable(id));
+    const { templates, layers, cache } = this.#parts;
+    const doomed = superseded ? this.#superseded() : NOTHING;
+    const [orphans, cached] = [this.#onlyUnder(doomed), cache.unused()];
+    const cachedIds = idsOf(cached);
+    const copies = this.#workingCopies().filter(
+      ({ id }) => !cachedIds.has(id) && (orphans.has(id) || layers.isEvictable(id)),
+    );
     const unneeded = (await templates.layers(() => this.#needs(doomed))).filter(({ isNeeded }) => !isNeeded);
-    return removalsOf(doomed, copies, unneeded);
+    return removalsOf(doomed, copies, this.#onDisk(cached), unneeded);
   }
 
   async prune({ superseded }: { superseded: boolean }): Promise<Removal[]> {
-    const { templates, layers, snapshots } = this.#parts;
-    const before = this.#workingCopies();
-    const deleted: Snapshot[] = [];
-    for (const snapshot of superseded ? this.#superseded() : []) {
+    const { templates, layers, cache } = this.#parts;
+    const [before, cached] = [this.#workingCopies(), this.#onDisk(cache.unused())];
+    const deleted = superseded ? await this.#deleteSuperseded() : NOTHING;
+    // Only now, since the cache has the steps of the builds that have just gone.
+    cache.trim(0);
+    const isGone = ({ id }: Layer): boolean => !layers.haveAll([id]);
+    const [released, cachedIds] = [new Set(stacksOf(deleted).flatMap(layersOf)), idsOf(cached)];
+    const copies: Layer[] = [];
+    for (const layer of before)
+      if (isGone(layer) ? released.has(layer.id) && !cachedIds.has(layer.id) : await layers.evict(layer.id))
+        copies.push(layer);
+    const unneeded = await templates.prune(() => this.#needs(NOTHING));
+    return removalsOf(deleted, copies, cached.filter(isGone), unneeded);
+  }
+
+  #superseded(): Superseded {
+    const { snapshots, catalogue } = this.#parts;
+    return {
+      snapshots: snapshots.all().filter((snapshot) => snapshots.isSuperseded(snapshot)),
+      builds: catalogue.all().flatMap(untaggedBuilds),
+    };
+  }
+
+  async #deleteSuperseded(): Promise<Superseded> {
+    const { snapshots, catalogue } = this.#parts;
+    const deleted: Superseded = { snapshots: [], builds: [] };
+    for (const snapshot of this.#superseded().snapshots) {
       // Its team may have deleted it meanwhile, or the one that took its name.
       if (!snapshots.find(snapshot.teamId, snapshot.id) || !snapshots.isSuperseded(snapshot)) continue;
       await snapshots.delete(snapshot.teamId, snapshot.id);
-      deleted.push(snapshot);
+      deleted.snapshots.push(snapshot);
     }
-    const released = new Set(deleted.flatMap(({ seed }) => layersOf(seed.stack)));
-    const copies: Layer[] = [];
-    for (const layer of before)
-      if (layers.haveAll([layer.id]) ? await layers.evict(layer.id) : released.has(layer.id))
-        copies.push(layer);
-    return removalsOf(deleted, copies, await templates.prune(() => this.#needs([])));
+    for (const template of catalogue.all()) {
+      const dropped = await catalogue.dropUntagged(template).catch((error: unknown) => {
+        if (!hasCode(error, "not_found")) throw error;
+        return [];
+      });
+      deleted.builds.push(...dropped);
+    }
+    return deleted;
   }
 
-  #superseded(): Snapshot[] {
-    const { snapshots } = this.#parts;
-    return snapshots.all().filter((snapshot) => snapshots.isSuperseded(snapshot));
+  #builds(): Build[] {
+    return this.#parts.catalogue.all().flatMap(({ builds }) => [...builds.values()]);
   }
 
-  #stacks(without: Snapshot[]): Stack[] {
+  /** A pool has the stack of a build, of a pulled image, or of what a built-in template's name stands for. */
+  #stacks(without: Superseded): Stack[] {
     const { sandboxes, snapshots } = this.#parts;
-    const gone = new Set(without);
-    const seeds = snapshots.all().flatMap((snapshot) => (gone.has(snapshot) ? [] : [snapshot.seed]));
-    return [...sandboxes.all(), ...seeds].map(({ stack }) => stack);
+    const gone = new Set([...without.snapshots, ...without.builds]);
+    const kept = {
+      snapshots: snapshots.all().filter((snapshot) => !gone.has(snapshot)),
+      builds: this.#builds().filter((build) => !gone.has(build)),
+    };
+    return [...sandboxes.all().map(({ stack }) => stack), ...stacksOf(kept)];
   }
 
-  /** The layers that nothing but these snapshots rests on. */
-  #onlyUnder(snapshots: Snapshot[]): Set<string> {
-    const kept = new Set(this.#stacks(snapshots).flatMap(layersOf));
-    return new Set(snapshots.flatMap(({ seed }) => layersOf(seed.stack)).filter((id) => !kept.has(id)));
+  /** The layers that nothing else rests on. */
+  #onlyUnder(doomed: Superseded): Set<string> {
+    const kept = new Set(this.#stacks(doomed).flatMap(layersOf));
+    return new Set(
+      stacksOf(doomed)
+        .flatMap(layersOf)
+        .filter((id) => !kept.has(id)),
+    );
   }
 
-  #needs(without: Snapshot[]): Needs {
+  #needs(without: Superseded): Needs {
     const [oldest] = this.#underWay;
+    // A build that runs has looked up each image that it rests on, and may outlast the template that it began from.
+    const isBuilding = this.#builds().some((build) => this.#parts.builds.statusOf(build) === "building");
     return {
       ids: this.#stacks(without).flatMap((stack) => builtInIdOf(stack) ?? []),
-      busySince: oldest?.since ?? Infinity,
+      busySince: isBuilding ? 0 : (oldest?.since ?? Infinity),
     };
+  }
+
+  /** A working copy that several kinds share is counted once: as a template's, or else as a snapshot's. */
+  #layerShares(): Pick<Usage, "teamTemplates" | "workingCopies" | "cache"> {
+    const { layers, cache, snapshots, sandboxes } = this.#parts;
+    const ofTemplates = new Set(this.#builds().flatMap(({ image }) => image?.layers ?? []));
+    const ofSnapshots = new Set([
+      ...snapshots.all().flatMap(({ seed }) => layersOf(seed.stack)),
+      ...sandboxes.all().flatMap(({ snapshot, stack }) => (snapshot ? layersOf(stack) : stack.changes)),
+    ]);
+    const [copies, unused] = [this.#workingCopies(), idsOf(cache.unused())];
+    const share = (belongs: (id: string) => boolean): Share =>
+      shareOf(
+        copies.filter(({ id }) => belongs(id)),
+        ({ id }) => unused.has(id) || layers.isEvictable(id),
+      );
+    return {
+      teamTemplates: share((id) => ofTemplates.has(id)),
+      workingCopies: share((id) => !ofTemplates.has(id) && ofSnapshots.has(id)),
+      cache: share((id) => !ofTemplates.has(id) && !ofSnapshots.has(id)),
+    };
+  }
+
+  /** One that is only in the blob store takes no bytes here. */
+  #onDisk(layers: Layer[]): Layer[] {
+    return layers.map((layer) => (this.#parts.host.layers.has(layer.id) ? layer : { ...layer, bytes: 0 }));
   }
 
   #workingCopies(): Layer[] {
@@ -181,14 +260,28 @@ function shareOf<T extends { bytes: number }>(items: T[], isReclaimable?: (item:
   };
 }
 
+function idsOf(layers: Layer[]): Set<string> {
+  return new Set(layers.map(({ id }) => id));
+}
+
+function stacksOf({ snapshots, builds }: Superseded): Stack[] {
+  return [
+    ...snapshots.map(({ seed }) => seed.stack),
+    ...builds.flatMap(({ image }) => (image ? [stackOf(image)] : [])),
+  ];
+}
+
 function removalsOf(
-  snapshots: Snapshot[],
+  { snapshots, builds }: Superseded,
   copies: Layer[],
+  cached: Layer[],
   templateLayers: { digest: string; bytes: number }[],
 ): Removal[] {
   return [
     ...snapshots.map(({ id }): Removal => ({ kind: "snapshot", id, bytes: 0 })),
+    ...builds.map(({ id }): Removal => ({ kind: "build", id, bytes: 0 })),
     ...copies.map(({ id, bytes }): Removal => ({ kind: "workingCopy", id, bytes })),
+    ...cached.map(({ id, bytes }): Removal => ({ kind: "cachedLayer", id, bytes })),
     ...templateLayers.map(({ digest, bytes }): Removal => ({ kind: "templateLayer", id: digest, bytes })),
   ];
 }

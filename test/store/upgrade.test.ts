@@ -1,16 +1,26 @@
 /** What a release stored opens, whole, in this one. */
-import { readFileSync, rmSync, writeFileSync } from "node:fs";
+import { execFileSync } from "node:child_process";
+import { mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { Secret } from "e2b";
+import { Sandbox, Secret } from "e2b";
 import Database from "libsql";
 import { expect } from "vitest";
+import { unpackedPath } from "../../src/images/layers.ts";
+import { temporaryFolder } from "../images/folders.ts";
+import { buildTinyTemplate } from "../images/tiny-template.ts";
 import { createOn, test } from "../support/fixtures.ts";
+import type { TestServer } from "../support/server.ts";
 import { sh } from "../support/shell.ts";
 
-/** Starts a server on a dump. `masterKey` is the one that its secrets were sealed with. */
-async function startOn(startServer, dump: string, masterKey?: string) {
+/** Starts a server on a dump. `masterKey` is the one that its secrets were sealed with. `prepare` stops the server. */
+async function startOn(
+  startServer,
+  dump: string,
+  masterKey?: string,
+  prepare = (first: TestServer) => first.stop(),
+) {
   const server = await startServer({ pool: 0 });
-  await server.stop();
+  await prepare(server);
   const path = join(server.home.store, "glovebox.db");
   for (const suffix of ["", "-wal", "-shm"]) rmSync(path + suffix, { force: true });
   const released = new Database(path);
@@ -69,4 +79,36 @@ test("a database of version 2 keeps its secrets and policies too, and takes name
   await sandbox.createSnapshot();
   expect(await sh(sandbox, "echo $TOKEN")).toBe("glovebox-secret-7e13ee245a12854c5650ce3e");
   expect(await get("/sandboxes/after")).toMatchObject({ sandboxID: sandbox.sandboxId });
+});
+
+test("a database of version 3 keeps the snapshots and paused sandboxes that rest on an imported template", async ({
+  startServer,
+}) => {
+  // The dump's own keys, paused sandbox and layers.
+  const apiKey = "e2b_1c525c6998ba75c969f1da86e002e821bf0dd320";
+  const masterKey = "f918aaac933b61220bdc7b76f8a01b9f56253834615c8f7c0a3b70b5e725a311";
+  const paused = "sdcf55e26f00c42edd1a8974a";
+  const [templateLayer, changesLayer] = ["y67e690437945ad2d07296820", "ybd30d9be55ce6539d49d7126"];
+  const images = temporaryFolder();
+  const tiny = await buildTinyTemplate(images);
+
+  // A dump has no files, so its sandbox gets another's disk.
+  const server = await startOn(startServer, "version-3.sql", masterKey, async (first) => {
+    const donor = await createOn(first);
+    await donor.files.write("/home/user/own", " own");
+    await first.api("POST", `/sandboxes/${donor.sandboxId}/pause`, { json: { memory: false } });
+    await first.stop();
+    const { lanes, layers } = first.home;
+    renameSync(join(lanes, "container", donor.sandboxId), join(lanes, "container", paused));
+    execFileSync("cp", ["-a", unpackedPath(images, tiny), join(layers, templateLayer)]);
+    mkdirSync(join(layers, changesLayer));
+    writeFileSync(join(layers, changesLayer, "note"), " note");
+  });
+
+  const sdk = { ...server.sdk, apiKey };
+  expect(await sh(await Sandbox.create("imported", sdk), "cat /build /note")).toBe(`${tiny.mark} note`);
+  expect(await sh(await Sandbox.connect(paused, sdk), "cat /build /note own")).toBe(`${tiny.mark} note own`);
+  const get = async (route) => (await server.api("GET", route, { headers: { "X-API-Key": apiKey } })).body;
+  expect(await get("/snapshots/plain")).toMatchObject({ templateID: "base", sizeBytes: 0 });
+  expect(await get("/templates")).toEqual([]);
 });

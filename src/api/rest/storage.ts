@@ -9,7 +9,9 @@ const Share = z
   .openapi("StorageShare");
 
 const Usage = z.object({
-  templates: Share,
+  templates: Share.describe("The built-in templates' layers."),
+  teamTemplates: Share.describe("The working copies of the templates that teams have built."),
+  cache: Share.describe("Pulled images, build steps and uploads that no template or snapshot has."),
   runningSandboxes: Share,
   pausedSandboxes: Share,
   workingCopies: Share,
@@ -20,12 +22,19 @@ const Usage = z.object({
 
 const Pruning = z.strictObject({
   dryRun: z.boolean().default(false),
-  superseded: z.boolean().default(false).describe("Also deletes snapshots whose name a newer one has taken."),
+  superseded: z
+    .boolean()
+    .default(false)
+    .describe("Also deletes snapshots whose name a newer one has taken, and builds that have no tag."),
 });
 
 const Pruned = z.object({
   removed: z.array(
-    z.object({ kind: z.enum(["snapshot", "workingCopy", "templateLayer"]), id: z.string(), bytes: z.int() }),
+    z.object({
+      kind: z.enum(["snapshot", "workingCopy", "templateLayer", "build", "cachedLayer"]),
+      id: z.string(),
+      bytes: z.int(),
+    }),
   ),
   freedBytes: z.int(),
 });
@@ -41,7 +50,8 @@ const df = createRoute({
 const prune = createRoute({
   method: "post",
   path: "/control/prune",
-  summary: "Remove working copies that the blob store has, and templates' builds that nothing rests on",
+  summary:
+    "Remove working copies that the blob store has, the unused cache, and built-in templates' earlier builds",
   security: CONTROL_TOKEN,
   request: { body: body(Pruning) },
   responses: { 200: json(Pruned, "What was removed, or would be."), ...FAILURE },

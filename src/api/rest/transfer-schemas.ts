@@ -1,6 +1,7 @@
 /** The manifest of an exported snapshot. It gets no more than a request to create a sandbox could. */
 import { z } from "@hono/zod-openapi";
 import { GloveboxError } from "../../errors.ts";
+import { MAX_IMAGE_LAYERS } from "../../layers/stack.ts";
 import { OMISSIONS, type SnapshotManifest } from "../../sandboxes/export.ts";
 import { MAX_SERVICES } from "../../sandboxes/supervision.ts";
 import { Variables } from "../variables.ts";
@@ -8,10 +9,20 @@ import { Limits, NewNetwork, PolicyName } from "./network-schemas.ts";
 import { NewService } from "./service-schemas.ts";
 
 export const MAX_MANIFEST_BYTES = 4 * 1024 * 1024;
-const [MAX_IMAGE_LAYERS, MAX_CHANGES] = [16, 6];
+const [MAX_BASE_LAYERS, MAX_CHANGES, MAX_LINEAGE] = [8, 6, 1024];
 
 const Count = z.int().positive();
 const Name = z.string().regex(/^[a-z0-9][a-z0-9_-]{0,62}$/);
+const ImageId = z.string().regex(/^[0-9a-f]{64}$/);
+/** A template, perhaps with its team and a tag, or an image's reference. */
+const Reference = z
+  .string()
+  .max(2048)
+  .regex(/^[^\p{Cc}]+$/u);
+const Script = z
+  .string()
+  .max(128 * 1024)
+  .regex(/^[^\0]*$/, { error: "it must hold no NUL" });
 const Service = NewService.pick({ name: true, command: true, user: true, cwd: true });
 
 /** The same field, which here may be absent but not null. */
@@ -22,12 +33,25 @@ function given<Schema extends z.ZodType>(field: z.ZodOptional<z.ZodNullable<Sche
 const { shape: fields } = NewNetwork;
 
 const Manifest = z.strictObject({
-  template: Name,
+  template: Reference,
   image: z.strictObject({
-    id: z.string().regex(/^[0-9a-f]{64}$/),
+    id: ImageId,
     user: Service.shape.user.unwrap(),
     workdir: Service.shape.cwd,
     env: Variables,
+    start: z
+      .strictObject({
+        command: Script.optional(),
+        ready: Script.optional(),
+        user: Service.shape.user.unwrap(),
+        cwd: Service.shape.cwd,
+      })
+      .optional(),
+    lineage: z
+      .array(z.string().regex(/^[a-z0-9][a-z0-9_-]{0,127}$/))
+      .max(MAX_LINEAGE)
+      .optional(),
+    base: z.strictObject({ id: ImageId, layers: z.int().min(0).max(MAX_BASE_LAYERS) }).optional(),
     layers: z.int().min(0).max(MAX_IMAGE_LAYERS),
   }),
   changes: z.int().min(0).max(MAX_CHANGES),

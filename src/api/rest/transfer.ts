@@ -36,7 +36,9 @@ const exportRoute = createRoute({
       template: z
         .stringbool()
         .default(true)
-        .describe("False leaves out the template's layers, for an installation that has the same build."),
+        .describe(
+          "False leaves out the template's layers, for an installation that has the same build. A pulled image's stay in.",
+        ),
     }),
   },
   responses: {

@@ -12,9 +12,14 @@ export function addStorageCommands(program: Command, home: Home): void {
 
   program
     .command("prune")
-    .description("remove copies that the blob store can replace, and old builds that nothing rests on")
+    .description(
+      "remove copies that the blob store can replace, the unused cache, and old builds that nothing rests on",
+    )
     .option("--dry-run", "only list what would go")
-    .option("--superseded", "also delete every team's snapshots whose name a newer one has taken")
+    .option(
+      "--superseded",
+      "also delete every team's untagged builds, and snapshots whose name a newer one has taken",
+    )
     .option("--json", "print JSON")
     .action(async (options: PruneOptions) => (await import("../storage.ts")).prune(home, options));
 

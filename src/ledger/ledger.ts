@@ -80,13 +80,14 @@ export class Ledger {
   }
 
   /** Oldest first. */
-  async ofSandbox(sandboxId: string, skip: number, limit: number): Promise<StoredEvent[]> {
+  async ofSandbox(sandboxId: string, skip: number, limit: number, since = 0): Promise<StoredEvent[]> {
     this.#flush();
     const rows = await this.#store.read(
       this.#store.sql
         .selectFrom("events")
         .select(["type", "at", "data"])
         .where("sandbox_id", "=", sandboxId)
+        .where("at", ">=", since)
         .orderBy("id")
         .limit(limit)
         .offset(skip),

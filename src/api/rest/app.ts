@@ -15,6 +15,7 @@ import { addCreateRoutes } from "./create.ts";
 import { addHistoryRoutes } from "./history.ts";
 import { addLifecycleRoutes } from "./lifecycle.ts";
 import { addListRoutes } from "./list.ts";
+import { addLogRoute } from "./logs.ts";
 import { addNetworkRoutes } from "./network.ts";
 import { addPauseRoutes } from "./pauses.ts";
 import { addPolicyRoutes } from "./policies.ts";
@@ -33,7 +34,7 @@ import { addVolumeRoutes } from "./volumes.ts";
 const MAX_BODY_BYTES = 1024 * 1024;
 
 /** E2B's routes for what Glovebox lacks. A 404 would make the SDKs report a missing sandbox. */
-const UNSUPPORTED = ["/sandboxes/metrics", "/sandboxes/:id/:action{(?:logs|refreshes)}", "/teams/*"];
+const UNSUPPORTED = ["/sandboxes/metrics", "/sandboxes/:id/refreshes", "/teams/*"];
 
 export function createRestApp(services: Services): App {
   const app: App = new OpenAPIHono({
@@ -80,6 +81,7 @@ export function createRestApp(services: Services): App {
     addServiceRoutes,
     addVolumeRoutes,
     addHistoryRoutes,
+    addLogRoute,
     addNetworkRoutes,
     addPreviewRoutes,
     addSecretRoutes,

@@ -25,6 +25,9 @@ export class RefusedError extends GloveboxError {
 }
 
 export async function send(url: string, { body, ...options }: Request): Promise<IncomingMessage> {
+  // Node gives a DELETE's body no length by itself, and the server would not see it.
+  if (typeof body === "string")
+    options.headers = { ...options.headers, "content-length": Buffer.byteLength(body) };
   const response = await new Promise<IncomingMessage>((resolve, reject) => {
     const outgoing = request(url, options, resolve).on("error", reject);
     // A refusal may come before the body has gone, and is then read all the same.

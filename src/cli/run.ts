@@ -5,7 +5,9 @@ import type { Home } from "../home.ts";
 import { EXIT, signalStatus } from "./exit.ts";
 import { RefusedError } from "./http.ts";
 import { ensureServer } from "./local-server.ts";
+import { untilProvided } from "./provide.ts";
 import { type ProcessEvent, SandboxClient } from "./sandbox-client.ts";
+import { TeamClient } from "./team-client.ts";
 import { note } from "./terminal.ts";
 
 /** The sandbox's timeout, renewed while this process lives. It is how long a sandbox outlives `kill -9`. */
@@ -40,6 +42,8 @@ export interface RunOptions {
 /** Resolves with the exit status. The caller must then exit, which ends the timers and the read of stdin. */
 export async function run(home: Home, argv: string[], options: RunOptions): Promise<number> {
   const server = await ensureServer(home);
+  // Every server has "base". Until the sandbox is asked for, a signal may simply end this process.
+  if (options.template !== "base") await untilProvided(new TeamClient(server, "default"), options.template);
   const interrupted = whenInterrupted();
   const sandbox = await SandboxClient.create(server, {
     templateID: options.template,

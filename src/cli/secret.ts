@@ -12,6 +12,7 @@ interface Secret {
   hosts?: string[] | null;
   methods?: string[] | null;
   paths?: string[] | null;
+  metadata?: Record<string, string> | null;
   updatedAt: string;
 }
 
@@ -19,18 +20,19 @@ export interface SetSecretOptions extends TeamOptions {
   host?: string[];
   method?: string[];
   path?: string[];
+  registry?: string;
   fromEnv?: string;
 }
 
 /** `--host` restates where the secret may go. A rotation without it keeps that as it is. */
 export async function setSecret(home: Home, name: string, options: SetSecretOptions): Promise<void> {
-  const { host, method, path, fromEnv } = options;
+  const { host, method, path, registry, fromEnv } = options;
   const address = route`/secrets/${name}`;
   const api = await TeamClient.open(home, options);
   const existing = await api.call<Secret>("GET", address).catch((error: unknown) => {
     if (!isNotFound(error)) throw error;
   });
-  if (!host && (!existing || method || path)) {
+  if (!host && ((!existing && !registry) || method || path)) {
     throw new GloveboxError(
       "invalid_argument",
       "Say which hosts the secret is for, as in --host api.example.com.",
@@ -40,12 +42,15 @@ export async function setSecret(home: Home, name: string, options: SetSecretOpti
   const body = {
     value: await readSecretValue(name, fromEnv),
     ...(host && { hosts: host, methods: method ?? null, paths: path ?? null }),
+    ...(registry && { metadata: { ...existing?.metadata, "glovebox.registry": registry } }),
   };
   const secret = await (existing
     ? api.call<Secret>("POST", address, body)
     : api.call<Secret>("POST", "/secrets", { name, ...body }));
   const scope = `hosts: ${listed(secret.hosts, "none")}; methods: ${listed(secret.methods)}; paths: ${listed(secret.paths)}`;
-  note(printable(`${existing ? "Rotated" : "Stored"} the secret ${secret.name} (${scope}).`));
+  const login = secret.metadata?.["glovebox.registry"];
+  const use = login ? `registry: ${login}; ` : "";
+  note(printable(`${existing ? "Rotated" : "Stored"} the secret ${secret.name} (${use}${scope}).`));
 }
 
 export async function listSecrets(home: Home, options: ListOptions): Promise<void> {

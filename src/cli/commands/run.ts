@@ -9,7 +9,7 @@ export function addRunCommand(program: Command, home: Home): void {
     .command("run")
     .description("run a command in a new sandbox, starting the server if none runs")
     .argument("<command...>", "the program and its arguments, passed as they are")
-    .option("--template <name>", "the template to start from", "base")
+    .option("--template <name>", "the template, snapshot or image to start from", "base")
     .option("--lane <name>", "how to isolate the sandbox")
     .option("--cpu <count>", "CPUs", positiveInteger)
     .option("--memory <MiB>", "memory limit", positiveInteger)

@@ -15,6 +15,7 @@ export function addSecretCommands(program: Command, home: Home): void {
     .option("--host <name>", "a host or a wildcard that may be sent the value (repeatable)", collect)
     .option("--method <method>", "only in requests with this method (repeatable)", collect)
     .option("--path <pattern>", "only in requests for this path, such as '/v1/*' (repeatable)", collect)
+    .option("--registry <host>", "use the value, USER:PASSWORD, to pull images from this registry")
     .option("--from-env <variable>", "take the value from this variable of yours")
     .allowExcessArguments()
     .action(async (name: string, options: SetSecretOptions, command: Command) => {

@@ -1,0 +1,49 @@
+/** Has the server pull an image or build a built-in template, for however long that takes. */
+import { createInterface } from "node:readline";
+import { Readable } from "node:stream";
+import { GloveboxError, hasCode } from "../errors.ts";
+import { RefusedError } from "./http.ts";
+import { StatusLine } from "./status-line.ts";
+import type { TeamClient } from "./team-client.ts";
+
+interface Line {
+  progress?: string;
+  templateID?: string;
+  error?: { code: number; message: string };
+}
+
+export interface Provision {
+  /** Whether to ask an image's registry even if the image is here. */
+  refresh: boolean;
+  report: (progress: string) => void;
+}
+
+/** Resolves to the server's name for it. A `RefusedError` is about this reference, and any other about the server. */
+export async function provide(
+  client: TeamClient,
+  reference: string,
+  { refresh, report }: Provision,
+): Promise<string> {
+  try {
+    const body = Readable.from([JSON.stringify({ templateID: reference, refresh })]);
+    let name: string | undefined;
+    // It is read to its end, so that the connection serves the next.
+    for await (const text of createInterface({ input: await client.send("POST", "/pulls", body) })) {
+      const { progress, templateID, error } = JSON.parse(text) as Line;
+      if (error) throw new RefusedError(error);
+      if (progress) report(progress);
+      name ??= templateID;
+    }
+    if (name !== undefined) return name;
+  } catch (error) {
+    if (!hasCode(error, "ECONNRESET", "ECONNREFUSED", "EPIPE")) throw error;
+  }
+  throw new GloveboxError("internal", `The server stopped before ${reference} was ready.`);
+}
+
+/** Other routes give up after a while, and say nothing until then. Silent if there is nothing to wait for. */
+export async function untilProvided(client: TeamClient, reference: string): Promise<void> {
+  const status = new StatusLine();
+  const report = (progress: string): void => status.show(`Waiting for ${reference}: ${progress}`);
+  await provide(client, reference, { refresh: false, report }).finally(() => status.clear());
+}

@@ -1,0 +1,69 @@
+/** `glovebox pull`. */
+import { invalid } from "../errors.ts";
+import type { Home } from "../home.ts";
+import { EXIT } from "./exit.ts";
+import { RefusedError } from "./http.ts";
+import { provide } from "./provide.ts";
+import { readReferences } from "./reference-list.ts";
+import { StatusLine } from "./status-line.ts";
+import { TeamClient, type TeamOptions } from "./team-client.ts";
+import { note, printable } from "./terminal.ts";
+
+export interface PullOptions extends TeamOptions {
+  file?: string;
+  jobs: number;
+  missing?: boolean;
+}
+
+/** Resolves to the exit status. */
+export async function pull(home: Home, given: string[], options: PullOptions): Promise<number> {
+  const { file, jobs, missing } = options;
+  const references = [...new Set([...given, ...(file === undefined ? [] : await readReferences(file))])];
+  if (references.length === 0)
+    throw invalid(
+      file === undefined
+        ? "Name an image or a template, or give a list with --file."
+        : "The list names no image.",
+    );
+  const client = await TeamClient.open(home, options);
+  // A wrong team would otherwise fail each in turn.
+  await client.call("GET", "/team");
+
+  const status = new StatusLine();
+  const isSeveral = references.length > 1;
+  const counts = { ready: 0, failed: 0 };
+  const tally = (): string =>
+    `${counts.ready} of ${references.length} ready${counts.failed > 0 ? `, ${counts.failed} failed` : ""}.`;
+
+  async function pullOne(reference: string): Promise<void> {
+    const report = (progress: string): void =>
+      status.show(`${isSeveral ? `${tally()} ` : ""}${reference}: ${progress}`);
+    try {
+      await provide(client, reference, { refresh: !missing, report }).finally(() => status.clear());
+      counts.ready++;
+      console.log(printable(reference));
+    } catch (error) {
+      if (!(error instanceof RefusedError)) throw error;
+      counts.failed++;
+      note(`${reference} failed. ${error.message}`);
+    }
+  }
+
+  const queue = references.values();
+  const work = async (): Promise<void> => {
+    for (const reference of queue) await pullOne(reference);
+  };
+  try {
+    await Promise.all(Array.from({ length: jobs }, work));
+  } finally {
+    status.clear();
+    if (isSeveral) note(tally());
+    // The process exits when this returns, and a pipe may not have taken every line yet.
+    await Promise.all([process.stdout, process.stderr].map(drained));
+  }
+  return counts.failed > 0 ? EXIT.failed : 0;
+}
+
+function drained(stream: NodeJS.WriteStream): Promise<unknown> {
+  return new Promise((resolve) => stream.on("error", resolve).write("", resolve));
+}

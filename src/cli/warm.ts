@@ -1,0 +1,78 @@
+/** `glovebox warm`. */
+import { invalid } from "../errors.ts";
+import type { Home } from "../home.ts";
+import { untilProvided } from "./provide.ts";
+import { type ListOptions, route, TeamClient } from "./team-client.ts";
+import { formatBytes, note, printJson, printList } from "./terminal.ts";
+
+export interface WarmOptions extends ListOptions {
+  min?: number;
+  max?: number;
+  /** Milliseconds. */
+  p90?: number;
+  /** Seconds. */
+  idle?: number;
+  unset?: boolean;
+}
+
+interface Pool {
+  templateID: string;
+  set: boolean;
+  min: number;
+  max: number;
+  size: number;
+  ready: number;
+  hits: number;
+  misses: number;
+  hitRate?: number;
+  p90WaitMs?: number;
+  memoryMB: number;
+  problem?: string;
+}
+
+export async function warm(home: Home, template: string | undefined, options: WarmOptions): Promise<void> {
+  const { min, max, p90, idle, unset, json } = options;
+  if (template === undefined) {
+    if (unset || (min ?? max ?? p90 ?? idle) !== undefined)
+      throw invalid('Name the template, as in "glovebox warm base --min 2".');
+    return listPools(await TeamClient.open(home, options), options);
+  }
+  const path = route`/pools/${template}`;
+  if (min !== undefined && max !== undefined && max < min)
+    throw invalid(`--max, ${max}, is below --min, ${min}.`);
+  const client = await TeamClient.open(home, options);
+  if (unset) {
+    await client.call("DELETE", path);
+    return note(`The pool of ${template} has no settings of its own now.`);
+  }
+  await untilProvided(client, template);
+  const sizing = { min: min ?? Math.min(1, max ?? 1), max, p90LimitMs: p90, idleSeconds: idle };
+  const pool = await client.call<Pool | null>("PUT", path, sizing);
+  if (json) return printJson(pool);
+  if (!pool) return note('The settings are stored, but no sandbox can start here. Run "glovebox doctor".');
+  const count = pool.min === pool.max ? pool.min : `${pool.min} to ${pool.max}`;
+  note(`The pool of ${pool.templateID} keeps ${count} waiting. "glovebox warm" shows how full it is.`);
+}
+
+async function listPools(client: TeamClient, options: ListOptions): Promise<void> {
+  const pools = await client.call<Pool[]>("GET", "/pools");
+  await printList(
+    pools,
+    {
+      TEMPLATE: ({ templateID }) => templateID,
+      SET: ({ set }) => (set ? "yes" : "no"),
+      MIN: ({ min }) => String(min),
+      MAX: ({ max }) => String(max),
+      READY: ({ ready, size }) => `${ready}/${size}`,
+      HITS: ({ hits }) => String(hits),
+      MISSES: ({ misses }) => String(misses),
+      "HIT RATE": ({ hitRate }) => (hitRate === undefined ? "" : `${Math.round(100 * hitRate)}%`),
+      "P90 WAIT": ({ p90WaitMs }) => (p90WaitMs === undefined ? "" : `${Math.round(p90WaitMs)} ms`),
+      MEMORY: ({ memoryMB }) => formatBytes(memoryMB * 2 ** 20),
+    },
+    options,
+  );
+  if (options.json) return;
+  for (const { templateID, problem } of pools)
+    if (problem) note(`The pool of ${templateID} is short. ${problem}`);
+}

@@ -23,10 +23,13 @@ static void make_opaque(int folder) {
 }
 
 // A mark hides what lies beneath this layer. What the layer itself has under that name stays.
-static void convert_mark(int folder, const char *name) {
+static void convert_mark(int folder, const char *name, bool is_alone) {
   const char *hidden = name + strlen(WHITEOUT_PREFIX);
+  // Overlayfs has no opaque root, so this one stays, for the server to leave out the layers beneath.
+  if (!*place && strcmp(name, OPAQUE_NAME) == 0) return tally(0, 1);
   must(unlinkat(folder, name, 0));
-  if (strcmp(name, OPAQUE_NAME) == 0) return make_opaque(folder);
+  // Overlayfs would list a whiteout in a folder that has no other beneath it.
+  if (is_alone) return;
   if (is_mark(hidden) || !*hidden || strcmp(hidden, ".") == 0 || strcmp(hidden, "..") == 0) return;
   struct stat status;
   if (fstatat(folder, hidden, &status, AT_SYMLINK_NOFOLLOW) < 0) return write_whiteout(folder, hidden);
@@ -36,35 +39,52 @@ static void convert_mark(int folder, const char *name) {
   close(child);
 }
 
-static void adopt_folder(int folder) {
+static void adopt_folder(int folder, bool is_alone);
+
+static void adopt_entry(int folder, const char *name, const struct stat *status, bool is_alone) {
+  bool is_device = S_ISCHR(status->st_mode) || S_ISBLK(status->st_mode);
+  if (is_device && (is_alone || !is_whiteout(status->st_mode, status->st_rdev))) {
+    must(unlinkat(folder, name, 0));
+    return;
+  }
+  if (status->st_uid > MAX_ID) must(fchownat(folder, name, NOBODY, -1, AT_SYMLINK_NOFOLLOW));
+  if (status->st_gid > MAX_ID) must(fchownat(folder, name, -1, NOBODY, AT_SYMLINK_NOFOLLOW));
+  tally(S_ISREG(status->st_mode) ? status->st_blocks * 512 / status->st_nlink : 0, 1);
+  if (!S_ISDIR(status->st_mode)) return;
+  int child = open_folder(folder, name);
+  adopt_folder(child, is_alone);
+  close(child);
+}
+
+// `is_alone` says that nothing of the layers beneath shows in the folder.
+static void adopt_folder(int folder, bool is_alone) {
   struct stat own, status;
   must(fstat(folder, &own));
-  struct names names = {0}, marks = {0};
+  if (fstatat(folder, OPAQUE_NAME, &status, AT_SYMLINK_NOFOLLOW) == 0) {
+    if (*place) make_opaque(folder);
+    is_alone = true;
+  }
+  is_alone = is_alone || is_opaque(folder);
+  struct names names = {0};
   add_names(&names, folder);
+  // Marks come first, since one may make a folder opaque.
   for (size_t i = 0; i < names.count; i++) {
     char *name = names.names[i];
+    if (!is_mark(name)) continue;
+    must(fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW));
+    if (S_ISDIR(status.st_mode)) continue;
+    convert_mark(folder, name, is_alone);
+    *name = '\0';
+  }
+  for (size_t i = 0; i < names.count; i++) {
+    const char *name = names.names[i];
+    if (!*name) continue;
     enter(name);
     must(fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW));
-    if (is_mark(name) && !S_ISDIR(status.st_mode)) {
-      marks.names = grow(marks.names, marks.count, sizeof *marks.names);
-      marks.names[marks.count++] = name;
-    } else if ((S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode)) && !is_whiteout(status.st_mode, status.st_rdev)) {
-      must(unlinkat(folder, name, 0));
-    } else {
-      if (status.st_uid > MAX_ID) must(fchownat(folder, name, NOBODY, -1, AT_SYMLINK_NOFOLLOW));
-      if (status.st_gid > MAX_ID) must(fchownat(folder, name, -1, NOBODY, AT_SYMLINK_NOFOLLOW));
-      tally(S_ISREG(status.st_mode) ? status.st_blocks * 512 / status.st_nlink : 0, 1);
-      if (S_ISDIR(status.st_mode)) {
-        int child = open_folder(folder, name);
-        adopt_folder(child);
-        close(child);
-      }
-    }
+    adopt_entry(folder, name, &status, is_alone);
     leave();
   }
-  for (size_t i = 0; i < marks.count; i++) convert_mark(folder, marks.names[i]);
   must(futimens(folder, (struct timespec[]){own.st_atim, own.st_mtim}));
-  free(marks.names);
   free_names(&names);
 }
 
@@ -74,6 +94,6 @@ void adopt(char **args, int count) {
   // The tar may have an entry for its root, which every sandbox must be able to enter.
   must(fchown(root, 0, 0));
   must(fchmod(root, 0755));
-  adopt_folder(root);
+  adopt_folder(root, false);
   report_layer();
 }

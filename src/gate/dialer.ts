@@ -17,6 +17,8 @@ export interface Target {
   /** Tried in turn. Empty if the proxy is to resolve the name. */
   addresses: Address[];
   port: number;
+  /** The operator named it, so it may be the host's own. */
+  isOpened?: boolean | undefined;
 }
 
 /** A team's proxy, and where it was found to be. */
@@ -81,13 +83,13 @@ export class Dialer {
   }
 
   async dial(target: Target, options: DialOptions): Promise<Upstream> {
-    const { name, addresses, port } = target;
+    const { name, addresses } = target;
     const hosts = addresses.length > 0 ? addresses : [name!];
     for (let index = 0; ; index++) {
       const isLast = index === hosts.length - 1;
       try {
         return await withDeadline(isLast ? LAST_ATTEMPT_MS : EARLIER_ATTEMPT_MS, options.signal, (hold) =>
-          this.#open(hosts[index]!, port, name, options, hold),
+          this.#open(hosts[index]!, target, options, hold),
         );
       } catch (error) {
         if (isLast || options.signal.aborted) throw error;
@@ -97,8 +99,7 @@ export class Dialer {
 
   async #open(
     host: Address | string,
-    port: number,
-    name: string | undefined,
+    { name, port, isOpened }: Target,
     { detour, isPlainHttp, signal }: DialOptions,
     hold: Hold,
   ): Promise<Upstream> {
@@ -115,7 +116,9 @@ export class Dialer {
       // The list of the host's addresses leaves out interfaces that are down, and routes that make a range local.
       if (
         socket.localAddress === socket.remoteAddress &&
-        this.#fence.judge(host as Address, port, name, true)
+        (isOpened
+          ? this.#fence.judgeOpened(host as Address, port, true)
+          : this.#fence.judge(host as Address, port, name, true))
       )
         throw new Error("it is the host's own address");
       return { socket, address };

@@ -54,6 +54,11 @@ export class Fence {
     return closed(isOwn ? OWN_ADDRESS : (RANGE_NAMES[address.range()] ?? "reserved address"));
   }
 
+  /** The same for a host that the operator has opened in another way. */
+  judgeOpened(address: Address, port: number, isOwn = this.#isOwn(address)): Verdict | undefined {
+    return isOwn && this.#ownPorts.has(port) ? closed(OWN_API) : undefined;
+  }
+
   #isOpened(address: Address, port: number, name?: string): boolean {
     return this.#openings.some(
       (rule) =>

@@ -4,7 +4,7 @@
  */
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { createWriteStream, existsSync } from "node:fs";
+import { createWriteStream, existsSync, lstatSync } from "node:fs";
 import { mkdir, readdir, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
@@ -22,6 +22,9 @@ import { freeDiskMiB, MIN_FREE_DISK_MIB } from "./capacity.ts";
 export const RESERVE_BYTES = MIN_FREE_DISK_MIB * MIB;
 
 const ROOM_CHECK_MS = 100;
+const TAR_BLOCK_BYTES = 512;
+/** `native/layers/adopt.c` leaves it there. */
+const OPAQUE_ROOT = ".wh..wh..opq";
 
 /** How a tar marks deletions and opaque folders: as overlayfs does, or with OCI's `.wh.` names. */
 export type Marks = "overlay" | "oci";
@@ -124,11 +127,16 @@ export class WorkingCopies {
 
   /** The same for a layer of an OCI image. */
   unpackOci(id: string, tar: AsyncIterable<Buffer>): Promise<LayerSize> {
-    return this.#unpack(id, tar, "oci", (folder) =>
+    return this.#unpack(id, padded(tar), "oci", (folder) =>
       this.inLine(() =>
         new LayerTool(this.#spawner, this.#programsFolder).adopt({ folder, reserveBytes: RESERVE_BYTES }),
       ),
     );
+  }
+
+  /** Whether a layer of an OCI image hides all that lies beneath it. */
+  hidesAll(id: string): boolean {
+    return lstatSync(join(this.folderOf(id), OPAQUE_ROOT), { throwIfNoEntry: false }) !== undefined;
   }
 
   async #unpack<T>(
@@ -201,6 +209,17 @@ export class WorkingCopies {
   #newSpawner(): Spawner {
     return new Spawner(join(this.#programsFolder, "spawner"));
   }
+}
+
+/** Some tools end a layer with its last file's last byte. Docker takes that, and GNU tar does not. */
+async function* padded(tar: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+  let size = 0;
+  for await (const bytes of tar) {
+    size += bytes.length;
+    yield bytes;
+  }
+  if (size > TAR_BLOCK_BYTES && size % TAR_BLOCK_BYTES > 0)
+    yield Buffer.alloc(TAR_BLOCK_BYTES - (size % TAR_BLOCK_BYTES));
 }
 
 function unpackingPlan(file: string, bytes: number, tree: string, marks: Marks): Step[] {

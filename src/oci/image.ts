@@ -1,6 +1,11 @@
 /** An OCI image for this host's architecture, wherever it came from. Its configuration has been checked. */
 
+import { GloveboxError } from "../errors.ts";
+
 export const MAX_OCI_LAYERS = 128;
+
+/** A layer arrived damaged, and opening it again takes it from another place. */
+export class DamagedCopy extends GloveboxError {}
 
 export interface OciConfig {
   /** As the image has it: a name or a number, and optionally `:` and a group. */

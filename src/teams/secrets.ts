@@ -1,16 +1,18 @@
 /** Teams' secrets. A value goes in, and comes out only on its way to the gate. A team's changes take turns. */
 import { EventEmitter } from "node:events";
 import type { Compilable } from "kysely";
-import { GloveboxError } from "../errors.ts";
+import { GloveboxError, invalid } from "../errors.ts";
 import type { SecretScope } from "../gate/charter.ts";
 import { newId } from "../ids.ts";
 import type { Ledger } from "../ledger/ledger.ts";
+import { checkRegistryHost } from "../registry-hosts.ts";
 import type { Store } from "../store/store.ts";
 import { Turns } from "../turns.ts";
 import type { Vault } from "./vault.ts";
 
 export const SECRET_ID_PREFIX = "sec_";
 const MAX_SECRETS = 1000;
+const REGISTRY_KEY = "glovebox.registry";
 
 export interface StoredSecret {
   id: string;
@@ -34,6 +36,12 @@ export interface SecretContent {
 /** It tells nothing of the value, stays the same through rotations, and is safe in a URL, a header or a shell. */
 export function placeholderOf({ id }: StoredSecret): string {
   return `glovebox-secret-${id.slice(SECRET_ID_PREFIX.length)}`;
+}
+
+/** The registry that the value is a login for. */
+function registryIn(metadata: Record<string, string>): string | undefined {
+  const entry = Object.entries(metadata).find(([key]) => key.trim().toLowerCase() === REGISTRY_KEY);
+  return entry && checkRegistryHost(entry[1]);
 }
 
 export class Secrets extends EventEmitter<{ change: [teamId: string] }> {
@@ -93,6 +101,15 @@ export class Secrets extends EventEmitter<{ change: [teamId: string] }> {
     return this.#vault.unseal(teamId, id, sealedValue);
   }
 
+  /** `USER:PASSWORD`, from the secret for that registry that was changed last. */
+  loginFor(teamId: string, registry: string): string | undefined {
+    const secret = this.list(teamId)
+      .filter(({ metadata }) => registryIn(metadata) === registry)
+      .toSorted((a, b) => a.updatedAt - b.updatedAt)
+      .at(-1);
+    return secret && this.reveal(secret).trim();
+  }
+
   create(teamId: string, name: string, content: SecretContent): Promise<StoredSecret> {
     return this.#turns.take(teamId, async () => {
       if (this.find(teamId, name))
@@ -143,6 +160,8 @@ export class Secrets extends EventEmitter<{ change: [teamId: string] }> {
     secret: Omit<StoredSecret, "sealedValue" | "updatedAt">,
     { value, metadata, scope }: SecretContent,
   ): StoredSecret {
+    if (registryIn(metadata ?? secret.metadata) && !/^\s*[^\s:][^:]*:\S/.test(value))
+      throw invalid("A registry's login is written USER:PASSWORD. A token goes in place of the password.");
     const list = (name: keyof SecretScope): string[] | undefined =>
       scope[name] === undefined ? secret.scope[name] : (scope[name] ?? undefined);
     return {

@@ -1,23 +1,25 @@
 /** Turns OCI images into images that sandboxes can start from. */
 import { setMaxListeners } from "node:events";
-import pLimit from "p-limit";
-import { GloveboxError, messageOf } from "../errors.ts";
+import pLimit, { type LimitFunction } from "p-limit";
+import { GloveboxError, hasCode, messageOf } from "../errors.ts";
 import type { Release } from "../holds.ts";
 import type { WorkingCopies } from "../host/working-copies.ts";
 import type { Job } from "../images/image.ts";
-import { MIB } from "../lanes/lane.ts";
+import { type LayerSize, MIB } from "../lanes/lane.ts";
 import type { Cached, LayerCache } from "../layers/cache.ts";
 import type { HeldLayers, Layers } from "../layers/layers.ts";
 import { type CustomImage, weightOf } from "../layers/stack.ts";
 import type { Ledger } from "../ledger/ledger.ts";
-import type { Login, OciConfig, OciImage, OciLayer } from "../oci/image.ts";
+import { shortDigest } from "../oci/digests.ts";
+import { DamagedCopy, type Login, type OciConfig, type OciImage, type OciLayer } from "../oci/image.ts";
 import type { Reference } from "../oci/reference.ts";
 import type { Registries } from "../oci/registries.ts";
 import { script, type Toolbox } from "./toolbox.ts";
 import type { Workbenches } from "./workbench.ts";
 
 const DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-const [LAYERS_AT_ONCE, LAYERS_AT_ONCE_PER_IMAGE] = [12, 3];
+/** One team's slow registry must leave room for the others. */
+const LAYERS_AT_ONCE = { host: 16, team: 8, image: 3 };
 const MAX_JOBS_PER_TEAM = 256;
 /** For adding Glovebox's files, which is a handful of writes unless the image was made to stall them. */
 const PREPARE_MS = 60_000;
@@ -53,7 +55,8 @@ export function imageOfPulled({ layers, data }: Pick<Pulled, "layers" | "data">)
 
 export class Pulls {
   readonly #parts: Parts;
-  readonly #downloads = pLimit(LAYERS_AT_ONCE);
+  readonly #downloads = pLimit(LAYERS_AT_ONCE.host);
+  readonly #downloadsByTeam = new Map<string, LimitFunction>();
   readonly #jobs = new Map<string, Job<void> & { teamId: string }>();
   readonly #closing = new AbortController();
 
@@ -157,7 +160,7 @@ export class Pulls {
       });
   }
 
-  /** A layer that comes twice is kept where it comes last, which hides all that it did before. Empty ones are left out. */
+  /** A layer that comes twice is kept where it comes last, which hides all that it did before. Empty and hidden ones are left out. */
   async #fetchAll(
     teamId: string,
     wanted: OciLayer[],
@@ -192,11 +195,17 @@ export class Pulls {
           yield bytes;
         }
       }
+      const unpack = (id: string): Promise<LayerSize> =>
+        copies.unpackOci(id, tar()).catch((error: unknown) => {
+          if (!(error instanceof DamagedCopy)) throw blame(layer, error);
+          tally.arrived -= arrived;
+          tally.unpacked -= counted;
+          [arrived, counted] = [0, 0];
+          return unpack(id);
+        });
       stop.throwIfAborted();
       const held = await cache.obtain(teamId, `layer/${layer.diffId}`, async () => ({
-        ...(await this.#downloads(() =>
-          layers.make(teamId, (id) => copies.unpackOci(id, tar()).catch(blame(layer))),
-        )),
+        ...(await this.#inLine(teamId, () => layers.make(teamId, unpack))),
         data: null,
       }));
       releases.push(held.release);
@@ -208,27 +217,32 @@ export class Pulls {
     };
 
     if (total > maxImageBytes) throw tooLarge(maxImageBytes);
-    const limit = pLimit(LAYERS_AT_ONCE_PER_IMAGE);
+    const limit = pLimit(LAYERS_AT_ONCE.image);
     const ids = await Promise.all(
       wanted.map((layer) => limit(fetch, layer).catch((error: unknown) => void failure.abort(error))),
     );
     stop.throwIfAborted();
-    return (ids as string[]).filter(
-      (id, index) => ids.lastIndexOf(id) === index && layers.get(id).entries > 0,
+    const all = ids as string[];
+    const bottom = all.findLastIndex((id) => copies.hidesAll(id));
+    return all.filter(
+      (id, index) => index >= bottom && all.lastIndexOf(id) === index && layers.get(id).entries > 0,
     );
+  }
+
+  #inLine<T>(teamId: string, download: () => Promise<T>): Promise<T> {
+    if (!this.#downloadsByTeam.has(teamId)) this.#downloadsByTeam.set(teamId, pLimit(LAYERS_AT_ONCE.team));
+    return this.#downloadsByTeam.get(teamId)!(() => this.#downloads(download));
   }
 }
 
 /** What does not unpack is the image's fault, and not the host's. */
-function blame({ diffId }: OciLayer): (cause: unknown) => never {
-  return (cause) => {
-    if (!(cause instanceof GloveboxError) || cause.code !== "corrupt") throw cause;
-    throw new GloveboxError(
-      "invalid_argument",
-      `The image's layer ${diffId.slice(0, 19)} is refused. ${cause.message}`,
-      { cause },
-    );
-  };
+function blame({ diffId }: OciLayer, cause: unknown): unknown {
+  if (!hasCode(cause, "corrupt")) return cause;
+  return new GloveboxError(
+    "invalid_argument",
+    `The image's layer ${shortDigest(diffId)} is refused. ${messageOf(cause)}`,
+    { cause },
+  );
 }
 
 function tooLarge(maxBytes: number): GloveboxError {

@@ -4,9 +4,9 @@ import { pipeline } from "node:stream/promises";
 import { bodyOf, causeOf, S3Client, S3Refusal, urlOf } from "../blobs/s3-client.ts";
 import { GloveboxError } from "../errors.ts";
 import type { RuleSet } from "../gate/charter.ts";
+import { type Egress, Endpoint } from "../gate/endpoint.ts";
 import type { Bucket } from "../s3-bucket.ts";
 import { admit, headersToReturn } from "./bucket-calls.ts";
-import { BucketEndpoint, type Egress } from "./bucket-endpoint.ts";
 import { listing, rewriteListing } from "./bucket-listing.ts";
 
 /** A thousand of the longest keys, with what S3 says of each. */
@@ -23,7 +23,7 @@ interface Surroundings {
 
 export class BucketProxy {
   readonly #prefix: string;
-  readonly #endpoint: BucketEndpoint;
+  readonly #endpoint: Endpoint;
   readonly #client: S3Client;
   readonly #onFailure: (reason: string) => void;
   readonly #servers: Server[] = [];
@@ -31,7 +31,7 @@ export class BucketProxy {
 
   constructor(bucket: Bucket, { egress, ruleSets, onFailure }: Surroundings) {
     this.#prefix = bucket.prefix;
-    this.#endpoint = new BucketEndpoint(urlOf(bucket), egress, ruleSets);
+    this.#endpoint = new Endpoint(urlOf(bucket), { kind: "S3 endpoint", egress, ruleSets });
     this.#client = new S3Client(bucket, this.#endpoint);
     this.#onFailure = onFailure;
   }

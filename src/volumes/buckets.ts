@@ -4,8 +4,8 @@ import { chmod, type FileHandle, mkdir, open, readdir, rm } from "node:fs/promis
 import { join } from "node:path";
 import type { Logger } from "pino";
 import type { RuleSet } from "../gate/charter.ts";
+import type { Egress } from "../gate/endpoint.ts";
 import type { Bucket } from "../s3-bucket.ts";
-import type { Egress } from "./bucket-endpoint.ts";
 import { BucketProxy } from "./bucket-proxy.ts";
 
 const SUFFIX = ".bucket";

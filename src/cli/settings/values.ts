@@ -4,6 +4,7 @@ import { resolve } from "node:path";
 import { GloveboxError, messageOf } from "../../errors.ts";
 import { parseAddress, parseTypedName, splitPort } from "../../gate/names.ts";
 import { parseAddressRule, parseRule } from "../../gate/rule.ts";
+import { checkRegistryHost, NO_REGISTRY, parseMirror, parseRegistryUrl } from "../../registry-hosts.ts";
 import { count, listeningPort, positiveNumber } from "../flags.ts";
 import { hidePasswords } from "../terminal.ts";
 import { checkBlobStore } from "./blob-store.ts";
@@ -18,10 +19,10 @@ const CHECKS: Record<SettingName, Check> = {
   pool: count,
   poolMemory: count,
   imageCache: count,
-  maxImageSize: count,
-  defaultRegistry: String,
-  registry: String,
-  registryMirror: String,
+  maxImageSize: checkImageSize,
+  defaultRegistry: (text) => (text.toLowerCase() === NO_REGISTRY ? NO_REGISTRY : checkRegistryHost(text)),
+  registry: (text) => parseRegistryUrl(text).origin,
+  registryMirror: checkRegistryMirror,
   overcommit: positiveNumber,
   runtime: (text, folder) => (text.includes("/") ? resolve(folder, text) : text),
   maxFrozenMemory: count,
@@ -78,6 +79,17 @@ function checkListeningAddress(text: string): string {
   throw new Error(
     `${JSON.stringify(text)} is no address. Give one with no port, such as 127.0.0.1, or 0.0.0.0 for all.`,
   );
+}
+
+function checkImageSize(text: string): number {
+  const size = count(text);
+  if (size > 0) return size;
+  throw new Error("0 would refuse every image. Give a size in MiB, or leave the setting out.");
+}
+
+function checkRegistryMirror(text: string): string {
+  const { registry, url } = parseMirror(text);
+  return `${registry}=${url.href}`;
 }
 
 function checkResolver(text: string): string {

@@ -1,4 +1,4 @@
-/** Connects to a team's S3 endpoint by the gate's rules. The address that was checked is the one that is dialled. */
+/** Connects the server itself, by the gate's rules, to a host that a team chose. The address that was checked is the one that is dialled. */
 import { once } from "node:events";
 import { Agent, type ClientRequestArgs } from "node:http";
 import { isIP } from "node:net";
@@ -6,12 +6,12 @@ import type { Duplex } from "node:stream";
 import { connect as connectTls } from "node:tls";
 import { callbackify } from "node:util";
 import { GloveboxError } from "../errors.ts";
-import type { RuleSet } from "../gate/charter.ts";
-import { refusedChoice } from "../gate/detour.ts";
-import { type Target, withDeadline } from "../gate/dialer.ts";
-import { type Address, parseAddress, parseName, splitPort } from "../gate/names.ts";
-import type { GateParts } from "../gate/parts.ts";
-import { Policy, type Verdict } from "../gate/policy.ts";
+import type { RuleSet } from "./charter.ts";
+import { refusedChoice } from "./detour.ts";
+import { type Target, withDeadline } from "./dialer.ts";
+import { type Address, parseAddress, parseName, splitPort } from "./names.ts";
+import type { GateParts } from "./parts.ts";
+import { Policy, type Verdict } from "./policy.ts";
 
 const MAX_CONNECTIONS = 64;
 const IDLE_MS = 15_000;
@@ -19,36 +19,46 @@ const HANDSHAKE_MS = 30_000;
 
 export type Egress = Pick<GateParts, "fence" | "resolver" | "dialer" | "trust">;
 
+export interface EndpointOptions {
+  /** What errors call it, as in "S3 endpoint". */
+  kind: string;
+  egress: Egress;
+  /** Of these, only the team's ceiling counts. */
+  ruleSets: () => RuleSet[];
+  /** The operator named it, so it may have a private address. */
+  isOpened?: boolean;
+}
+
 type Connected = (error: Error | null, socket: Duplex) => void;
 
-export class BucketEndpoint extends Agent {
+export class Endpoint extends Agent {
   readonly #host: string;
   readonly #port: number;
   readonly #isSecure: boolean;
-  readonly #egress: Egress;
-  readonly #ruleSets: () => RuleSet[];
+  readonly #options: EndpointOptions;
 
-  /** Of `ruleSets`, only the team's ceiling counts. */
-  constructor(url: URL, egress: Egress, ruleSets: () => RuleSet[]) {
+  constructor(url: URL, options: EndpointOptions) {
     super({ keepAlive: true, maxSockets: MAX_CONNECTIONS, timeout: IDLE_MS });
     this.#isSecure = url.protocol === "https:";
     this.#host = splitPort(url.host).host;
     const defaultPort = this.#isSecure ? 443 : 80;
     this.#port = Number(url.port || defaultPort);
-    this.#egress = egress;
-    this.#ruleSets = ruleSets;
+    this.#options = options;
     Object.assign(this, { protocol: url.protocol, defaultPort });
   }
 
   /** Fails if the endpoint may not be reached now. A kept connection may be older than the team's ceiling. */
   async locate(): Promise<Target> {
-    const { fence, resolver, dialer } = this.#egress;
+    const { kind, egress, ruleSets, isOpened } = this.#options;
+    const { fence, resolver, dialer } = egress;
     const [host, port] = [this.#host, this.#port];
     const [literal, name] = [parseAddress(host), parseName(host)];
-    const policy = new Policy(this.#ruleSets());
+    const policy = new Policy(ruleSets());
     const byCeiling = (address?: Address | "hidden"): Verdict =>
       policy.judgeByCeilings({ name, address, port, isVouched: true });
-    const refusal = (verdict: Verdict): GloveboxError => refusedChoice("S3 endpoint", host, verdict);
+    const refusal = (verdict: Verdict): GloveboxError => refusedChoice(kind, host, verdict);
+    const byFence = (address: Address): Verdict | undefined =>
+      isOpened ? fence.judgeOpened(address, port) : fence.judge(address, port);
 
     let candidates = literal ? [literal] : [];
     if (name) {
@@ -59,10 +69,10 @@ export class BucketEndpoint extends Agent {
       candidates = (await resolver.resolve(name).catch(() => undefined))?.addresses ?? [];
     }
     if (candidates.length === 0) throw new Error("its endpoint's name does not resolve");
-    const verdicts = candidates.map((address) => fence.judge(address, port) ?? byCeiling(address));
+    const verdicts = candidates.map((address) => byFence(address) ?? byCeiling(address));
     const addresses = candidates.filter((_address, index) => verdicts[index]!.isAllowed);
     if (addresses.length === 0) throw refusal(verdicts[0]!);
-    return { name, addresses, port };
+    return { name, addresses, port, isOpened };
   }
 
   override createConnection(_options: ClientRequestArgs, done?: Connected): undefined {
@@ -71,7 +81,7 @@ export class BucketEndpoint extends Agent {
 
   async #connect(): Promise<Duplex> {
     const { signal } = new AbortController();
-    const { socket } = await this.#egress.dialer.dial(await this.locate(), { signal });
+    const { socket } = await this.#options.egress.dialer.dial(await this.locate(), { signal });
     // An idle connection that the endpoint has ended must leave the pool.
     socket.allowHalfOpen = false;
     if (!this.#isSecure) return socket;
@@ -82,7 +92,7 @@ export class BucketEndpoint extends Agent {
           socket: hold(socket),
           host,
           servername: isIP(host) ? undefined : host,
-          secureContext: this.#egress.trust(),
+          secureContext: this.#options.egress.trust(),
           rejectUnauthorized: true,
         }),
       );

@@ -1,0 +1,74 @@
+/** Declares `glovebox template`. */
+import type { Command } from "commander";
+import type { Home } from "../../home.ts";
+import { collect, collectVariable, positiveInteger } from "../flags.ts";
+import type { ListOptions, TeamOptions } from "../team-client.ts";
+import type { BuildOptions, ImportOptions } from "../template-build.ts";
+import type { LogsOptions } from "../template.ts";
+import { listCommand, teamCommand } from "./team.ts";
+
+const load = () => import("../template.ts");
+const loadBuild = () => import("../template-build.ts");
+
+function buildCommand(parent: Command, nameAndArguments: string, description: string): Command {
+  return listCommand(parent, nameAndArguments, description)
+    .option("--cpu, --cpus <count>", "CPUs, for the build and for its sandboxes", positiveInteger)
+    .option("--memory <MiB>", "memory, likewise (default: 1024)", positiveInteger)
+    .option("--start <command>", "what each sandbox has running when it is handed out")
+    .option("--ready <command>", "succeeds once that is ready");
+}
+
+export function addTemplateCommands(program: Command, home: Home): void {
+  const template = program.command("template").description("build and keep what sandboxes start from");
+
+  buildCommand(
+    template,
+    "build [context]",
+    "build a template from a Dockerfile and a folder (default: this one)",
+  )
+    .requiredOption("-t, --tag <NAME[:TAG]>", "the template's name (repeatable, for more tags)", collect)
+    .option("-f, --file <path>", 'the Dockerfile, or "-" for stdin (default: the one in the folder)')
+    .option(
+      "--build-arg <NAME[=VALUE]>",
+      "set an ARG, or pass on a variable of yours (repeatable)",
+      collectVariable,
+    )
+    .option("--target <stage>", "the stage to build (default: the last)")
+    .option("--no-cache", "run every step again")
+    .action(async (context: string | undefined, options: BuildOptions) =>
+      (await loadBuild()).buildTemplate(home, context ?? ".", options),
+    );
+
+  buildCommand(
+    template,
+    "import <name> <file>",
+    'make a template of an OCI layout or a "docker save" file ("-" is stdin)',
+  )
+    .option("--image <name>", "which image, if it holds several")
+    .action(async (name: string, file: string, options: ImportOptions) =>
+      (await loadBuild()).importTemplate(home, name, file, options),
+    );
+
+  listCommand(template, "ls", "list the team's templates").action(async (options: ListOptions) =>
+    (await load()).listTemplates(home, options),
+  );
+
+  teamCommand(
+    template,
+    "tag <template> <tags...>",
+    "give more tags to the build that NAME[:TAG] stands for",
+  ).action(async (reference: string, tags: string[], options: TeamOptions) =>
+    (await load()).tagTemplate(home, reference, tags, options),
+  );
+
+  teamCommand(template, "rm <templates...>", "remove a template or, given NAME:TAG, one tag").action(
+    async (references: string[], options: TeamOptions) =>
+      (await load()).removeTemplates(home, references, options),
+  );
+
+  teamCommand(template, "logs <template>", "print the log of the latest build, or of NAME:TAG or NAME:BUILD")
+    .option("-f, --follow", "go on until the build ends")
+    .action(async (reference: string, options: LogsOptions) =>
+      (await load()).printBuildLog(home, reference, options),
+    );
+}

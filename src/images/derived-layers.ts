@@ -47,6 +47,8 @@ const INSTALL = `
   mount --bind archives root/var/cache/apt/archives
   printf '#!/bin/sh\\nexit 101\\n' > root/usr/sbin/policy-rc.d
   chmod +x root/usr/sbin/policy-rc.d
+  # dpkg reads them in order, and the last rule for a path counts.
+  if [ -e dpkg.cfg ]; then install -m 644 dpkg.cfg root/etc/dpkg/dpkg.cfg.d/template; fi
   apt-get update -qq --error-on=any
   apt-get install --yes --no-install-recommends "$@"
   chroot root sh -ec '
@@ -84,6 +86,7 @@ export const installPackages: BuildLayer = async (recipe, site) => {
     "DPkg::Use-Pty": "false",
   }).map(([name, value]) => `${name} "${value}";\n`);
   const config = await configureApt(sources, transport + options.join(""), scratch);
+  if (recipe.dpkgOptions) await writeFile(join(scratch, "dpkg.cfg"), recipe.dpkgOptions);
 
   report("Reading the list of packages");
   return runOnOverlay(site, [], [INSTALL, ...recipe.packages], {

@@ -1,4 +1,4 @@
-/** What a built-in template that lies on `base` is built from: `template.json`, and perhaps `files/` and `finish.sh`. */
+/** What a built-in template that lies on `base` is built from: `template.json`, and perhaps `dpkg.cfg`, `files/` and `finish.sh`. */
 import { hash } from "node:crypto";
 import { existsSync, lstatSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { basename, join } from "node:path";
@@ -17,6 +17,8 @@ export interface DerivedRecipe {
   folder: string;
   /** Sorted, so that their order in the file is no reason to build again. */
   packages: string[];
+  /** Added to `base`'s, such as paths to leave out. */
+  dpkgOptions: string | undefined;
   /** What `files/` holds, apart from folders. */
   files: { path: string; digest: string }[];
   finish: string | undefined;
@@ -27,18 +29,20 @@ export interface DerivedRecipe {
 export function listDerived(recipes: string): string[] {
   const isDerived = (name: string): boolean =>
     name !== "base" && TEMPLATE_NAME.test(name) && existsSync(join(recipes, name, "template.json"));
-  return existsSync(recipes) ? readdirSync(recipes).filter(isDerived).toSorted() : [];
+  return readdirSync(recipes).filter(isDerived).toSorted();
 }
 
 export function readDerivedRecipe(folder: string, inherited: Manifest["config"]): DerivedRecipe {
   const { packages, config } = readDescription(join(folder, "template.json"));
-  const script = join(folder, "finish.sh");
+  const read = (name: string): string | undefined =>
+    existsSync(join(folder, name)) ? readFileSync(join(folder, name), "utf8") : undefined;
   return {
     name: basename(folder),
     folder,
     packages: [...new Set(packages)].toSorted(),
+    dpkgOptions: read("dpkg.cfg"),
     files: listFiles(join(folder, "files")),
-    finish: existsSync(script) ? readFileSync(script, "utf8") : undefined,
+    finish: read("finish.sh"),
     config: configSchema.parse({ ...inherited, ...config, env: { ...inherited.env, ...config.env } }),
   };
 }

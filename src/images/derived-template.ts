@@ -7,13 +7,21 @@ import { hash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { mkdir, rm } from "node:fs/promises";
 import { basename, join } from "node:path";
-import { GloveboxError, messageOf } from "../errors.ts";
+import { GloveboxError, hasCode, messageOf } from "../errors.ts";
 import { HOST_CACHE } from "./base-template.ts";
 import type { ReportProgress } from "./bootstrap.ts";
 import { type BuildLayer, finish, installPackages } from "./derived-layers.ts";
 import { type DerivedRecipe, readDerivedRecipe } from "./derived-recipe.ts";
 import { type LockOptions, publish, withFolderLock } from "./files.ts";
-import { blobPath, copyLayer, isIntact, packLayer, unpackedPath, unpackLayer } from "./layers.ts";
+import {
+  blobPath,
+  copyLayer,
+  isIntact,
+  packLayer,
+  unpackedPath,
+  unpackIntactLayer,
+  unpackLayer,
+} from "./layers.ts";
 import {
   FORMAT_VERSION,
   type Layer,
@@ -29,6 +37,13 @@ const BUILDER_VERSION = 1;
 export interface BuildOptions {
   report: ReportProgress;
   signal?: AbortSignal | undefined;
+}
+
+interface Work extends BuildOptions {
+  images: string;
+  /** A scratch folder on the same disk, laid out as a folder of images. */
+  workshop: string;
+  recipe: DerivedRecipe;
 }
 
 interface Stage {
@@ -65,18 +80,8 @@ export async function installDerivedTemplate(
       if (!existsSync(unpackedPath(images, layer)))
         await withFolderLock(images, (scratch) => unpackLayer(images, scratch, layer));
     }
-    const folderOf = (layer: Layer): string =>
-      unpackedPath(existsSync(unpackedPath(workshop, layer)) ? workshop : images, layer);
-
-    for (const stage of plan.stages) {
-      const key = hashOf([stage.inputs, layers]);
-      const layer = await fetchLayer(plan.recipe, stage, key, layers.map(folderOf), workshop, options);
-      layers.push(layer);
-      options.signal?.throwIfAborted();
-      if (existsSync(unpackedPath(images, layer))) continue;
-      options.report("Unpacking the image");
-      await unpackLayer(workshop, workshop, layer);
-    }
+    for (const stage of plan.stages)
+      layers.push(await fetchLayer({ ...options, images, workshop, recipe: plan.recipe }, stage, layers));
     const { name, config } = plan.recipe;
     await moveIn(
       images,
@@ -94,9 +99,14 @@ async function planOf(images: string, folder: string): Promise<Plan> {
   if (!base)
     throw new GloveboxError("misconfigured", 'The base template has not been built. Run "glovebox setup".');
   const recipe = readDerivedRecipe(folder, base.config);
-  const { packages, files, finish: script, config } = recipe;
+  const { packages, dpkgOptions, files, finish: script, config } = recipe;
   const stages: Stage[] = [];
-  if (packages.length > 0) stages.push({ name: "packages", inputs: packages, build: installPackages });
+  if (packages.length > 0)
+    stages.push({
+      name: "packages",
+      inputs: dpkgOptions ? [packages, dpkgOptions] : packages,
+      build: installPackages,
+    });
   if (files.length > 0 || script)
     stages.push({ name: "finish", inputs: [files, script, config.env], build: finish });
   return { recipe, base, stages, hash: hashOf([stages.map(({ inputs }) => inputs), config, base.layers]) };
@@ -109,47 +119,63 @@ async function isInstalled(images: string, plan: Plan): Promise<boolean> {
   );
 }
 
-/** Puts the stage's tar in the workshop. The host's cache keeps each stage's latest. */
-function fetchLayer(
-  recipe: DerivedRecipe,
-  stage: Stage,
-  key: string,
-  beneath: string[],
-  workshop: string,
-  options: BuildOptions,
-): Promise<Layer> {
-  const { report, signal } = options;
+/** Afterwards the data folder or the workshop has the layer, stored and unpacked. The cache keeps each stage's latest. */
+function fetchLayer(work: Work, stage: Stage, beneath: Layer[]): Promise<Layer> {
+  const { images, workshop, recipe, report } = work;
   const cache = join(HOST_CACHE, "derived", recipe.name);
+  const key = hashOf([stage.inputs, beneath]);
   const fetch = async (scratch: string): Promise<Layer> => {
+    // One that is damaged is built again.
     const cached = await readManifest(cache, stage.name).catch(() => undefined);
     const old = cached?.layers[0];
-    let layer = cached?.recipe === key && (await isIntact(cache, old!)) ? old : undefined;
-    if (!layer) {
-      const site = { scratch: join(scratch, "site"), beneath, report, signal };
-      await mkdir(site.scratch);
-      const changes = await stage.build(recipe, site).catch((cause: unknown) => {
-        signal?.throwIfAborted();
-        throw new GloveboxError(
-          "misconfigured",
-          `Building the ${recipe.name} template failed. It needs a Debian mirror and 3 GB free in ${cache}. Fix what follows, then run "glovebox setup ${recipe.name}".\n${messageOf(cause)}`,
-          { cause },
-        );
-      });
-      report("Packing the image");
-      layer = await packLayer(cache, scratch, changes);
-      const { config } = recipe;
-      await writeManifest(cache, scratch, stage.name, {
-        version: FORMAT_VERSION,
-        recipe: key,
-        layers: [layer],
-        config,
-      });
-      if (old && old.digest !== layer.digest) await rm(blobPath(cache, old), { force: true });
+    if (old && cached.recipe === key) {
+      if ([blobPath, unpackedPath].every((pathIn) => existsSync(pathIn(images, old)))) return old;
+      if (await isIntact(cache, old)) {
+        report("Unpacking the image");
+        await copyLayer(cache, workshop, workshop, old);
+        await unpackIntactLayer(workshop, workshop, old);
+        return old;
+      }
     }
+
+    const changes = await buildChanges(work, stage, beneath, join(scratch, "site"));
+    report("Packing the image");
+    const layer = await packLayer(cache, scratch, changes);
+    const manifest: Manifest = {
+      version: FORMAT_VERSION,
+      recipe: key,
+      layers: [layer],
+      config: recipe.config,
+    };
+    await writeManifest(cache, scratch, stage.name, manifest);
+    if (old && old.digest !== layer.digest) await rm(blobPath(cache, old), { force: true });
     await copyLayer(cache, workshop, workshop, layer);
+    // On one disk, what was packed can serve as the unpacked layer.
+    await publish(changes, unpackedPath(workshop, layer)).catch((error: unknown) => {
+      if (!hasCode(error, "EXDEV")) throw error;
+      return unpackIntactLayer(workshop, workshop, layer);
+    });
     return layer;
   };
-  return withFolderLock(cache, fetch, patiently(options));
+  return withFolderLock(cache, fetch, patiently(work));
+}
+
+async function buildChanges(work: Work, stage: Stage, layers: Layer[], scratch: string): Promise<string> {
+  const { images, workshop, recipe, report, signal } = work;
+  const beneath = layers.map((layer) =>
+    unpackedPath(existsSync(unpackedPath(workshop, layer)) ? workshop : images, layer),
+  );
+  await mkdir(scratch);
+  try {
+    return await stage.build(recipe, { scratch, beneath, report, signal });
+  } catch (cause) {
+    signal?.throwIfAborted();
+    throw new GloveboxError(
+      "misconfigured",
+      `Building the ${recipe.name} template failed. It needs a Debian mirror and 3 GB free in ${HOST_CACHE}. Fix what follows, then run "glovebox setup ${recipe.name}".\n${messageOf(cause)}`,
+      { cause },
+    );
+  }
 }
 
 /** In one hold of the lock, or a prune would take the layers for unused. */

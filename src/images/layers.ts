@@ -69,6 +69,12 @@ export async function unpackLayer(images: string, scratch: string, layer: Layer)
       `The layer ${blob} is missing or damaged. Run "glovebox setup" to replace it.`,
     );
   }
+  await unpackIntactLayer(images, scratch, layer);
+}
+
+/** For a tar that has just been checked. */
+export async function unpackIntactLayer(images: string, scratch: string, layer: Layer): Promise<void> {
+  const blob = blobPath(images, layer);
   const draft = await mkdtemp(join(scratch, "unpacked-"));
   await runProgram([...TAR, "--extract", "--preserve-permissions", "--file", blob, "--directory", draft]);
   await publish(draft, unpackedPath(images, layer));

@@ -29,16 +29,13 @@ import {
 } from "./unused.ts";
 
 export interface TemplateOptions {
-  /** The folder of recipes. By default, the one beside the bundle's. */
+  /** The folder of recipes. Without it, only what has been built is known. */
   recipes?: string;
   log?: Logger;
 }
 
-export function openTemplates(
-  { images }: Home,
-  { recipes = join(import.meta.dirname, "../templates"), log }: TemplateOptions = {},
-): Templates {
-  const derived = listDerived(recipes);
+export function openTemplates({ images }: Home, { recipes, log }: TemplateOptions = {}): Templates {
+  const derived = recipes ? listDerived(recipes) : [];
   const [byName, byId] = [new Lookups(), new Lookups()];
   /** Those that a prune is removing. */
   const withdrawn = new Set<string>();
@@ -65,7 +62,7 @@ export function openTemplates(
 
   const firstUses = new FirstUses(async (name, options) => {
     if (name !== "base") {
-      await installDerivedTemplate(images, join(recipes, name), options);
+      await installDerivedTemplate(images, join(recipes!, name), options);
       // It may have been looked up as an earlier recipe left it.
       byName.forget(name);
     }

@@ -11,6 +11,11 @@ import { CHECKOUT, TestServer } from "../support/server.ts";
 
 const PROGRAMS = ["/bin/bash", "/bin/cat", "/bin/sleep"];
 
+interface Extras {
+  programs?: string[];
+  folders?: string[];
+}
+
 export interface Build {
   id: string;
   digest: string;
@@ -18,16 +23,19 @@ export interface Build {
   mark: string;
 }
 
-/** Makes a new build the folder's `base`. It has the host's bash, cat and sleep. */
-export function buildTinyTemplate(images: string): Promise<Build> {
+/** Makes a new build the folder's `base`. It has the host's bash, cat and sleep, and whatever else is asked for. */
+export function buildTinyTemplate(
+  images: string,
+  { programs = [], folders = [] }: Extras = {},
+): Promise<Build> {
   return withFolderLock(images, async (scratch) => {
     const [tree, mark] = [join(scratch, "tree"), randomUUID()];
-    for (const folder of ["etc", "home/user", "root", "tmp"])
+    for (const folder of ["etc", "home/user", "root", "tmp", ...folders])
       mkdirSync(join(tree, folder), { recursive: true });
     chownSync(join(tree, "home/user"), 1000, 1000);
-    const libraries = execFileSync("ldd", PROGRAMS, { encoding: "utf8" }).match(/\/\S+(?= \()/g)!;
-    for (const path of new Set([...PROGRAMS, ...libraries]))
-      cpSync(path, join(tree, path), { dereference: true });
+    const all = [...PROGRAMS, ...programs];
+    const libraries = execFileSync("ldd", all, { encoding: "utf8" }).match(/\/\S+(?= \()/g)!;
+    for (const path of new Set([...all, ...libraries])) cpSync(path, join(tree, path), { dereference: true });
     writeFileSync(
       join(tree, "etc/passwd"),
       "root:x:0:0::/root:/bin/bash\nuser:x:1000:1000::/home/user:/bin/bash\n",

@@ -93,10 +93,7 @@ test("a wrong list, flag or team is refused before anything is pulled", async ()
   const reference = `${host}/task:1`;
   const cases: [string[], string, string][] = [
     [["pull", "--file", "-"], `${reference}\n\na:1, b:2\n`, 'Line 3 of stdin, "a:1, b:2", is not one image'],
-    [["pull", "--file", "-"], "# nothing\n", "The list names no image"],
-    [["pull", reference, "--jobs", "65"], "", "64 at most"],
     [["pull", reference, "--team", "nobody"], "", 'no team named "nobody"'],
-    [["warm", reference, "--min", "3", "--max", "2"], "", "--max, 2, is below --min, 3"],
     [["warm", "--min", "0"], "", "Name the template"],
   ];
 

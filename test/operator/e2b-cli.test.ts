@@ -6,9 +6,10 @@ import { join } from "node:path";
 import { stripVTControlCharacters } from "node:util";
 import { Sandbox } from "e2b";
 import { buildSync } from "esbuild";
-import { expect } from "vitest";
+import { expect, onTestFinished } from "vitest";
 import { finished } from "../cli/launcher.ts";
 import { temporaryFolder } from "../images/folders.ts";
+import { IS_LONG_RUN } from "../layers/seeds.ts";
 import { networkTest } from "../network/harness/fixtures.ts";
 import { CHECKOUT } from "../support/server.ts";
 
@@ -18,6 +19,9 @@ const DOCKERFILE = `FROM e2bdev/base
 COPY greeting.txt /home/user/
 RUN echo built > /tmp/step
 `;
+
+/** For the commands that only make calls of the SDK's which other tests make too. */
+const ONLY_IN_LONG_RUN = "each call of the CLI takes a second, so this needs a GLOVEBOX_TEST_LENGTH over 1";
 
 interface Cli {
   /** Its home, and its working folder. */
@@ -29,7 +33,9 @@ interface Cli {
 
 function startIn(wrapper: string[], folder: string, env: object, command: string[]) {
   const [program, ...args] = [...wrapper, "env", `--chdir=${folder}`, ...command];
-  return spawn(program!, args, { env: { PATH: process.env.PATH, HOME: folder, ...env } });
+  const child = spawn(program!, args, { env: { PATH: process.env.PATH, HOME: folder, ...env } });
+  onTestFinished(() => void child.kill("SIGKILL"));
+  return child;
 }
 
 const test = networkTest(() => ({ pool: 0 })).extend<{ e2b: Cli }>({
@@ -47,7 +53,7 @@ const test = networkTest(() => ({ pool: 0 })).extend<{ e2b: Cli }>({
   },
 });
 
-test("template create, list, publish, unpublish and delete", async ({ e2b, server }) => {
+test("template create, publish, list and delete", async ({ e2b, server }) => {
   writeFileSync(join(e2b.folder, "e2b.Dockerfile"), DOCKERFILE);
   writeFileSync(join(e2b.folder, "greeting.txt"), "hello ");
   const start = ["--cmd", "echo up >/tmp/started; sleep 600", "--ready-cmd", "test -s /tmp/started"];
@@ -71,13 +77,16 @@ test("template create, list, publish, unpublish and delete", async ({ e2b, serve
   expect((await sandbox.commands.run("cat ~user/greeting.txt /tmp/step /tmp/started")).stdout).toBe(
     "hello built\nup\n",
   );
-  await e2b.run("template", "unpublish", "my-app", "--yes");
-  await expect(Sandbox.create("default/my-app", neighbour)).rejects.toThrow("not found");
   await e2b.run("template", "delete", "my-app", "--yes");
   expect((await server.api("GET", "/templates")).body).toEqual([]);
 });
 
-test("the scripts that template init and migrate write build their templates", async ({ e2b, server }) => {
+test("the scripts that template init and migrate write build templates, and unpublish hides one", async ({
+  e2b,
+  server,
+  skip,
+}) => {
+  skip(!IS_LONG_RUN, ONLY_IN_LONG_RUN);
   mkdirSync(join(e2b.folder, "old"));
   writeFileSync(join(e2b.folder, "old/e2b.Dockerfile"), DOCKERFILE);
   writeFileSync(join(e2b.folder, "old/greeting.txt"), "hello");
@@ -100,12 +109,17 @@ test("the scripts that template init and migrate write build their templates", a
     { templateID: "fresh", buildStatus: "ready" },
     { templateID: "migrated", buildStatus: "ready" },
   ]);
+  await server.api("PATCH", "/v2/templates/fresh", { json: { public: true } });
+  await e2b.run("template", "unpublish", "fresh", "--yes");
+  expect((await server.api("GET", "/templates/fresh")).body.public).toBe(false);
 });
 
 test("sandbox create, exec, list, info, metrics, pause, resume, snapshot, kill and logs", async ({
   e2b,
   server,
+  skip,
 }) => {
+  skip(!IS_LONG_RUN, ONLY_IN_LONG_RUN);
   const id = (
     await e2b.run("sandbox", "create", "--detach", "--timeout", "300", "--lifecycle.ontimeout", "pause")
   ).trim();

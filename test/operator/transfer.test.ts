@@ -1,7 +1,7 @@
 /** Snapshots that rest on built templates and pulled images, between installations whose `base` differs. */
 import { Sandbox, Template } from "e2b";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { manifestOf, sectionsOf, snapshotFile } from "../server/snapshot-files.ts";
+import { manifestOf, sectionsOf, snapshotFile, tarOf } from "../server/snapshot-files.ts";
 import { request } from "../support/http.ts";
 import { busyboxEntries, imageOf, TestRegistry } from "../support/registry.ts";
 import type { TestServer } from "../support/server.ts";
@@ -14,22 +14,19 @@ const SHOW =
 let registry: TestRegistry;
 let here: Installation;
 let there: Installation;
-/** Of a snapshot on "app:v1", which has 16 layers and was built on "parent": with the template, and without. */
+/** Of a snapshot on "app:v1", which was built on "parent": with the template, and without. */
 let whole: Buffer;
 let slim: Buffer;
 
-const shown = () => `${here.base.mark}abcdefghijklmnnoteup\napp /steps 1000\n`;
+const shown = () => `${here.base.mark}builtnoteup\napp /steps 1000\n`;
 
 beforeAll(async () => {
   registry = await TestRegistry.start();
   const start = { ready: "echo booted >>/tmp/boots", user: "user" };
   [here, there] = await Promise.all([startInstallation(registry.flags), startInstallation([], start)]);
   const { server } = here;
-  let parent = Template()
-    .fromBaseImage()
-    .runCmd("rm /etc/doomed; /usr/bin/busybox mkdir -m 777 /steps", { user: "root" });
-  for (const letter of "abcdefghijklmn") parent = parent.runCmd(`printf ${letter} >/steps/${letter}`);
-  await build(server, "parent", parent);
+  const steps = "rm /etc/doomed; /usr/bin/busybox mkdir -m 777 /steps; printf built >/steps/a";
+  await build(server, "parent", Template().fromBaseImage().runCmd(steps, { user: "root" }));
   const app = Template()
     .fromTemplate("parent")
     .setEnvs({ KIND: "app" })
@@ -89,7 +86,7 @@ async function policiesOf(server: TestServer, template: string, apiKey = server.
 test("a built template travels with its base, start command, user and lineage, and travels on from there", async () => {
   expect(manifestOf(whole)).toMatchObject({
     template: "app:v1",
-    image: { layers: 16, base: { layers: 3 }, user: "1000:1000", lineage: ["parent", "base"] },
+    image: { layers: 2, base: { layers: 3 }, user: "1000:1000", lineage: ["parent", "base"] },
   });
 
   const moved = await imported(there.server, whole);
@@ -101,10 +98,27 @@ test("a built template travels with its base, start command, user and lineage, a
   await there.server.api("DELETE", "/policies/on-base/templates/base");
 
   const onward = await exported(there.server, moved.buildID);
-  const apiKey = await there.server.addTeam("onward");
-  expect((await imported(there.server, onward, apiKey)).templateID).toBe("app:v1");
   const back = await imported(here.server, onward);
   expect(await outputOf(here.server.sdk, back.snapshotID, SHOW)).toBe(shown());
+});
+
+test("sixteen layers over a base that is not here are merged, so that the next export can be imported too", async () => {
+  const [manifest, sections] = [manifestOf(whole), sectionsOf(whole).slice(1)];
+  const letters = "bcdefghijklmno";
+  const more = await Promise.all(
+    Array.from(letters, (content) => tarOf({ name: `steps/${content}`, content })),
+  );
+  const deep = snapshotFile(
+    { ...manifest, image: { ...manifest.image, layers: 16 } },
+    sections.toSpliced(5, 0, ...more),
+  );
+
+  const { snapshotID, buildID } = await imported(there.server, deep);
+
+  expect(await outputOf(there.server.sdk, snapshotID, SHOW)).toBe(
+    shown().replace("built", `built${letters}`),
+  );
+  expect(manifestOf(await exported(there.server, buildID)).image.layers).toBeLessThanOrEqual(16);
 });
 
 test("without its template a file needs that build, and a team that may use it", async () => {

@@ -1,21 +1,24 @@
 import { defineConfig } from "vitest/config";
 import { BaseSequencer, type TestSpecification } from "vitest/node";
 import { SANITIZED } from "./test/agent/build-sanitized.ts";
-import { LENGTH } from "./test/layers/seeds.ts";
+import { IS_LONG_RUN } from "./test/layers/seeds.ts";
 import { PATIENCE_MS, scaled } from "./test/support/deadlines.ts";
 
 const lanes = (process.env.GLOVEBOX_TEST_LANES || "container").split(",");
 
 /** These run a second time, with an agent that was built with ASan and UBSan. The slow ones do only in a longer run. */
 const AGENT_TESTS = [
-  "behaviour/{command*,file-metadata,files,pty}",
-  ...(LENGTH > 1
+  "behaviour/{commands,file-metadata,files,pty}",
+  ...(IS_LONG_RUN
     ? [
-        "behaviour/{backpressure,file-watch,process-trees,reconnect,services,volume-content}",
+        "behaviour/{backpressure,command-*,file-watch,process-trees,reconnect,services,volume-content}",
         "network/{streams,dns}",
       ]
     : []),
 ].map((files) => `test/${files}.test.ts`);
+
+/** The second runtime repeats all of the first's tests only in a longer run. */
+const RUNTIME_TESTS = { crun: "*", runc: IS_LONG_RUN ? "*" : "{cleanup,privileges,runtime}" };
 
 /** Its thousand processes can hold up the kernel's locks, and with them every other test. */
 const RUNS_ALONE = "test/behaviour/fork-bomb.test.ts";
@@ -60,9 +63,9 @@ export default defineConfig({
           sequence: { groupOrder: 1 + index },
         },
       })),
-      ...["crun", "runc"].map((runtime) => ({
+      ...Object.entries(RUNTIME_TESTS).map(([runtime, files]) => ({
         extends: true as const,
-        test: { name: runtime, include: ["test/container/**/*.test.ts"], provide: { runtime } },
+        test: { name: runtime, include: [`test/container/${files}.test.ts`], provide: { runtime } },
       })),
       {
         extends: true,

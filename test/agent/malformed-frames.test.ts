@@ -8,6 +8,7 @@ import { Guest } from "../../src/guest/guest.ts";
 import { Failure, FrameType, Operation } from "../../src/guest/protocol.ts";
 import { frameBytes, u32 } from "../guest/mock-agent.ts";
 import { bootContainer, outputOf } from "../lanes/lane.ts";
+import { LENGTH } from "../layers/seeds.ts";
 
 const request = (operation) => new FieldWriter().u8(operation);
 // Relative, so that a damaged request can harm only the user's home.
@@ -113,7 +114,7 @@ test("damaged and misplaced frames never crash the agent or its workers", async 
     fc.asyncProperty(frames(pid), async (toSend) => {
       for (const status of await exchange(await machine.dial(), toSend)) statuses.add(status);
     }),
-    { seed: 49983, numRuns: 300, endOnFailure: true },
+    { seed: 49983, numRuns: 150 * LENGTH, endOnFailure: true },
   );
 
   expect([...statuses]).toEqual(expect.arrayContaining([0, Failure.unknownUser]));

@@ -1,7 +1,7 @@
 import { availableParallelism, totalmem } from "node:os";
 import { SandboxError } from "e2b";
 import { expect } from "vitest";
-import { test } from "../support/fixtures.ts";
+import { test } from "../support/common-server.ts";
 import { MiB } from "../support/host.ts";
 import { failureOf, sh } from "../support/shell.ts";
 

@@ -46,6 +46,10 @@ test("the OpenAPI document needs no key, and covers E2B's routes and Glovebox's"
       "POST /v2/sandboxes",
       "GET /v2/sandboxes",
       "GET /capabilities",
+      "GET /templates",
+      "POST /v3/templates",
+      "POST /v2/templates/ID/builds/{buildID}",
+      "PUT /pools/ID",
       ...sandboxRoutes("ID").map(({ method, path }) => `${method} ${path}`),
     ]),
   );

@@ -1,6 +1,6 @@
 import { expect } from "vitest";
+import { test } from "../support/common-server.ts";
 import { endOf, frame, take, textOf } from "../support/envd.ts";
-import { test } from "../support/fixtures.ts";
 import { MiB } from "../support/host.ts";
 import { sh } from "../support/shell.ts";
 

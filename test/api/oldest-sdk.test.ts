@@ -1,7 +1,7 @@
 // `e2b-oldest` is the first release that reads E2B_SANDBOX_URL. Every other test uses the newest.
 import { AuthenticationError, CommandExitError, NotFoundError, Sandbox } from "e2b-oldest";
 import { expect, vi } from "vitest";
-import { test as base } from "../support/fixtures.ts";
+import { test as base } from "../support/common-server.ts";
 import { send } from "../support/http.ts";
 
 const test = base.extend({

@@ -1,7 +1,7 @@
 // The requests that E2B's Python SDK makes and the JavaScript one does not.
 import { expect } from "vitest";
+import { test } from "../support/common-server.ts";
 import { Envd, take, textOf } from "../support/envd.ts";
-import { test } from "../support/fixtures.ts";
 import { sh } from "../support/shell.ts";
 
 const text = expect.stringMatching(/./);

@@ -1,9 +1,9 @@
 import { randomBytes } from "node:crypto";
 import { NotFoundError, SandboxError } from "e2b";
 import { expect } from "vitest";
+import { test } from "../support/common-server.ts";
 import { sha256 } from "../support/data.ts";
 import { take, textOf } from "../support/envd.ts";
-import { test } from "../support/fixtures.ts";
 import { MiB } from "../support/host.ts";
 import { background, sh, waitFor } from "../support/shell.ts";
 
@@ -89,10 +89,13 @@ test("a request that leaves stdin out gets an open pipe, as older clients expect
   expect(textOf(await take(stream))).toBe("hello\n");
 });
 
-test("one call can send more input than fits an ordinary message", async ({ sandbox }) => {
+test("one call can send more input than fits an ordinary message", async ({ sandbox, envd }) => {
   const counter = await background(sandbox, "wc -c", { stdin: true });
 
-  await counter.sendStdin(new Uint8Array(15_000_000));
+  // The SDK would take seconds to encode it.
+  const input = { stdin: Buffer.alloc(15_000_000).toString("base64") };
+  const reply = await envd.call("process.Process/SendInput", { process: { pid: counter.pid }, input });
+  expect(reply.status).toBe(200);
   await counter.closeStdin();
 
   expect((await counter.wait()).stdout).toBe("15000000\n");

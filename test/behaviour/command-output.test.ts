@@ -1,7 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import { expect } from "vitest";
+import { test } from "../support/common-server.ts";
 import { chunksOf, take } from "../support/envd.ts";
-import { test } from "../support/fixtures.ts";
 import { sha256 } from "../support/data.ts";
 import { python, sh } from "../support/shell.ts";
 

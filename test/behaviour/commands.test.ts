@@ -1,7 +1,8 @@
 import { AuthenticationError, CommandExitError, InvalidArgumentError } from "e2b";
 import { expect } from "vitest";
+import { test } from "../support/common-server.ts";
 import { endOf, take, textOf } from "../support/envd.ts";
-import { envdOf, test } from "../support/fixtures.ts";
+import { envdOf } from "../support/fixtures.ts";
 import { attempt, background, countProcesses, failureOf, sh, waitFor } from "../support/shell.ts";
 
 test("stdout and stderr arrive apart", async ({ sandbox }) => {

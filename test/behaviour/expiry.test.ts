@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Sandbox } from "e2b";
 import { expect } from "vitest";
+import { test } from "../support/common-server.ts";
 import { scaled } from "../support/deadlines.ts";
-import { endReasonOf, lane, test } from "../support/fixtures.ts";
+import { endReasonOf, lane } from "../support/fixtures.ts";
 import { hostPid, NO_TRACES, tracesOf } from "../support/host.ts";
 import { background, sh } from "../support/shell.ts";
 

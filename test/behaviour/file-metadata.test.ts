@@ -1,6 +1,6 @@
 import { InvalidArgumentError } from "e2b";
 import { expect } from "vitest";
-import { test } from "../support/fixtures.ts";
+import { test } from "../support/common-server.ts";
 import { python, sh } from "../support/shell.ts";
 
 const metadataOf = async (sandbox, path) => (await sandbox.files.getInfo(path)).metadata;

@@ -1,11 +1,11 @@
-import { createHash, randomBytes } from "node:crypto";
-import { gzipSync } from "node:zlib";
+import { randomBytes } from "node:crypto";
+import { crc32, gzipSync } from "node:zlib";
 import { NotEnoughSpaceError } from "e2b";
 import { expect } from "vitest";
 import { sha256 } from "../support/data.ts";
 import { test } from "../support/fixtures.ts";
 import { MiB, peakResidentMiB, residentMiB } from "../support/host.ts";
-import { attempt, sh } from "../support/shell.ts";
+import { attempt, python, sh } from "../support/shell.ts";
 
 const hashInside = (sandbox, path) => sh(sandbox, `sha256sum ${path} | cut -d' ' -f1`);
 const octets = { "Content-Type": "application/octet-stream" };
@@ -68,22 +68,27 @@ test.for(ENCODINGS)(
 test("a file of twice the sandbox's memory streams up and down", async ({ server, create }) => {
   const sandbox = await create({ memoryMB: 128 });
   const before = residentMiB(server.pid);
-  const sent = createHash("sha256");
-  const received = createHash("sha256");
-  async function* noise() {
+  const noise = randomBytes(MiB);
+  let [sent, received] = [0, 0];
+  async function* blocks() {
     for (let count = 0; count < 256; count++) {
-      const block = randomBytes(MiB);
-      sent.update(block);
+      const block = Buffer.from(noise).fill(count, 0, 1);
+      sent = crc32(block, sent);
       yield block;
     }
   }
 
-  await sandbox.files.write("big", noise());
-  for await (const block of await sandbox.files.read("big", { format: "stream" })) received.update(block);
+  await sandbox.files.write("big", blocks());
+  for await (const block of await sandbox.files.read("big", { format: "stream" }))
+    received = crc32(block, received);
 
-  const hash = sent.digest("hex");
-  expect(await hashInside(sandbox, "big")).toBe(hash);
-  expect(received.digest("hex")).toBe(hash);
+  const program = `
+import zlib
+file, crc = open("big", "rb"), 0
+while block := file.read(1 << 20): crc = zlib.crc32(block, crc)
+print(file.tell(), crc)`;
+  expect(await sh(sandbox, python(program))).toBe(`${256 * MiB} ${sent}`);
+  expect(received).toBe(sent);
   expect(peakResidentMiB(server.pid) - before).toBeLessThan(100);
 });
 

@@ -1,7 +1,7 @@
 import { FileNotFoundError, InvalidArgumentError, NotFoundError, TimeoutError } from "e2b";
 import { expect } from "vitest";
+import { test } from "../support/common-server.ts";
 import { scaled } from "../support/deadlines.ts";
-import { test } from "../support/fixtures.ts";
 import { background, sh } from "../support/shell.ts";
 
 async function watch(sandbox, path, options = {}) {

@@ -1,6 +1,6 @@
 import { AuthenticationError, FileNotFoundError, InvalidArgumentError, SandboxError } from "e2b";
 import { expect } from "vitest";
-import { test } from "../support/fixtures.ts";
+import { test } from "../support/common-server.ts";
 import { sh } from "../support/shell.ts";
 
 const paths = (entries) => entries.map(({ path }) => path.replace("/home/user/", ""));

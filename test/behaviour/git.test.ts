@@ -1,5 +1,5 @@
 import { expect } from "vitest";
-import { test } from "../support/fixtures.ts";
+import { test } from "../support/common-server.ts";
 import { sh } from "../support/shell.ts";
 
 const WORK = "/home/user/work";

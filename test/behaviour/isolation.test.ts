@@ -3,8 +3,8 @@ import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "no
 import { join } from "node:path";
 import { FileNotFoundError } from "e2b";
 import { expect } from "vitest";
+import { test } from "../support/common-server.ts";
 import { take, textOf } from "../support/envd.ts";
-import { test } from "../support/fixtures.ts";
 import { attempt, background, countProcesses, sh } from "../support/shell.ts";
 
 const asRoot = { user: "root" };

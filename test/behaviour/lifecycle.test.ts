@@ -1,6 +1,7 @@
 import { Sandbox, SandboxNotFoundError, SandboxNotRunningError } from "e2b";
 import { expect } from "vitest";
-import { endReasonOf, test } from "../support/fixtures.ts";
+import { test } from "../support/common-server.ts";
+import { endReasonOf } from "../support/fixtures.ts";
 import { background, failureOf, sh } from "../support/shell.ts";
 
 test("info describes a new sandbox", async ({ create }) => {

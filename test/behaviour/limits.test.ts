@@ -1,5 +1,5 @@
 import { expect } from "vitest";
-import { test } from "../support/fixtures.ts";
+import { test } from "../support/common-server.ts";
 import { attempt, background, python, resultOf, sh, waitFor } from "../support/shell.ts";
 import { COUNT_FORKS, expectToWork } from "./probes.ts";
 

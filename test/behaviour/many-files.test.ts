@@ -1,7 +1,10 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "vitest";
-import { createOn, envdOf, test } from "../support/fixtures.ts";
-import { MiB, peakResidentMiB } from "../support/host.ts";
-import { sh } from "../support/shell.ts";
+import { IS_LONG_RUN } from "../layers/seeds.ts";
+import { test } from "../support/common-server.ts";
+import { createOn, envdOf } from "../support/fixtures.ts";
+import { hostPid, MiB, peakResidentMiB } from "../support/host.ts";
+import { failureOf, sh } from "../support/shell.ts";
 
 test("downloads that are not being read hold up no other kind of call", async ({ sandbox }) => {
   await sh(sandbox, `head -c ${8 * MiB} /dev/urandom > source`);
@@ -29,19 +32,52 @@ test("large listings are not gathered in the server", async ({ startServer }) =>
   expect(peakResidentMiB(server.pid) - before).toBeLessThan(150);
 });
 
-test("an upload of many small files is not gathered in the server", async ({ startServer }) => {
+const MULTIPART = { "Content-Type": "multipart/form-data; boundary=cut" };
+/** Less than a stream buffers, so that one such file never makes its parser wait. */
+const SMALL_BYTES = 15_000;
+const smallPart = (index) =>
+  `--cut\r\nContent-Disposition: form-data; name="file"; filename="many/${index}"\r\n\r\n${"x".repeat(SMALL_BYTES)}\r\n`;
+
+test("an upload of many small files waits for a sandbox that is slow to take them", async ({
+  sandbox,
+  envd,
+}) => {
+  const agent = hostPid(sandbox.sandboxId, 1);
+  const [mostFiles, abort] = [8000, new AbortController()];
+  let sent = 0;
+  const body = new ReadableStream({
+    pull(source) {
+      if (sent < mostFiles) source.enqueue(Buffer.from(smallPart(sent++)));
+    },
+  });
+
+  process.kill(agent, "SIGSTOP");
+  const upload = failureOf(envd.http("POST", "/files", { body, headers: MULTIPART, signal: abort.signal }));
+  try {
+    for (let before = -1; sent < 10 || sent > before; await sleep(500)) before = sent;
+    expect(sent * SMALL_BYTES).toBeLessThan(64 * MiB);
+  } finally {
+    process.kill(agent, "SIGCONT");
+  }
+
+  await expect.poll(() => sandbox.files.exists("many/10")).toBe(true);
+  abort.abort();
+  await upload;
+});
+
+test("an upload of many small files arrives whole, and is not gathered in the server", async ({
+  startServer,
+}) => {
   const server = await startServer();
   const sandbox = await createOn(server);
   const before = peakResidentMiB(server.pid);
-  const part = (index) =>
-    `--cut\r\nContent-Disposition: form-data; name="file"; filename="many/${index}"\r\n\r\n${"x".repeat(15_000)}\r\n`;
-  const body = `${Array.from({ length: 8000 }, (_, index) => part(index)).join("")}--cut--\r\n`;
+  const count = IS_LONG_RUN ? 8000 : 300;
+  const body = `${Array.from({ length: count }, (_, index) => smallPart(index)).join("")}--cut--\r\n`;
 
-  const headers = { "Content-Type": "multipart/form-data; boundary=cut" };
-  const reply = await envdOf(server, sandbox).http("POST", "/files", { body, headers });
+  const reply = await envdOf(server, sandbox).http("POST", "/files", { body, headers: MULTIPART });
 
-  expect(reply.body).toHaveLength(8000);
-  expect(await sh(sandbox, "cat many/* | wc -c")).toBe(String(8000 * 15_000));
+  expect(reply.body).toHaveLength(count);
+  expect(await sh(sandbox, "cat many/* | wc -c")).toBe(String(count * SMALL_BYTES));
   expect(peakResidentMiB(server.pid) - before).toBeLessThan(100);
 });
 

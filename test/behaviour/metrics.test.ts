@@ -1,5 +1,5 @@
 import { expect } from "vitest";
-import { test } from "../support/fixtures.ts";
+import { test } from "../support/common-server.ts";
 import { MiB } from "../support/host.ts";
 import { background, python, sh } from "../support/shell.ts";
 

@@ -1,8 +1,8 @@
 import { TimeoutError } from "e2b";
 import { expect } from "vitest";
+import { test } from "../support/common-server.ts";
 import { scaled } from "../support/deadlines.ts";
 import { endOf, take, textOf } from "../support/envd.ts";
-import { test } from "../support/fixtures.ts";
 import { attempt, background, countProcesses, resultOf, serves, sh } from "../support/shell.ts";
 
 const SERVER = "python3 -m http.server 3000 & wait";
@@ -17,16 +17,6 @@ test("kill ends the whole tree and frees its port", async ({ sandbox }) => {
   await expect.poll(() => serves(sandbox, 3000)).toBe(false);
   await background(sandbox, SERVER);
   await expect.poll(() => serves(sandbox, 3000)).toBe(true);
-});
-
-test("a timeout ends the whole tree and frees its port", async ({ sandbox }) => {
-  const command = await background(sandbox, SERVER, { timeoutMs: scaled(10_000) });
-  await expect.poll(() => serves(sandbox, 3000)).toBe(true);
-
-  await expect(command.wait()).rejects.toThrow(TimeoutError);
-
-  await expect.poll(() => serves(sandbox, 3000)).toBe(false);
-  expect(await sh(sandbox, "echo next")).toBe("next");
 });
 
 test("kill reaches children that changed session, parent or user, and no others", async ({ sandbox }) => {
@@ -51,7 +41,20 @@ test("a daemon that left both its session and its parent outlives the kill", asy
   expect(await countProcesses(sandbox, "sleep 700")).toBe(1);
 });
 
-test("a timeout is final for a command that ignores signals and has lost its client", async ({ sandbox }) => {
+test.concurrent("a timeout ends the whole tree and frees its port", async ({ sandbox, expect }) => {
+  const command = await background(sandbox, SERVER, { timeoutMs: scaled(10_000) });
+  await expect.poll(() => serves(sandbox, 3000)).toBe(true);
+
+  await expect(command.wait()).rejects.toThrow(TimeoutError);
+
+  await expect.poll(() => serves(sandbox, 3000)).toBe(false);
+  expect(await sh(sandbox, "echo next")).toBe("next");
+});
+
+test.concurrent("a timeout is final for a command that ignores signals and has lost its client", async ({
+  sandbox,
+  expect,
+}) => {
   const stubborn = "trap '' TERM INT HUP QUIT; sleep 600 & sleep 600 & touch started; kill -STOP $$";
   const command = await background(sandbox, stubborn, { timeoutMs: scaled(5000) });
   await command.disconnect();
@@ -61,7 +64,10 @@ test("a timeout is final for a command that ignores signals and has lost its cli
   await expect.poll(() => countProcesses(sandbox, "sleep 600")).toBe(0);
 });
 
-test("a command that ends in time leaves its children running past the timeout", async ({ sandbox }) => {
+test.concurrent("a command that ends in time leaves its children running past the timeout", async ({
+  sandbox,
+  expect,
+}) => {
   await sh(sandbox, "sleep 600 &", { timeoutMs: scaled(5000) });
 
   await expect(sh(sandbox, "sleep 700", { timeoutMs: scaled(5500) })).rejects.toThrow(TimeoutError);

@@ -1,6 +1,6 @@
 import { SandboxError } from "e2b";
 import { expect } from "vitest";
-import { test } from "../support/fixtures.ts";
+import { test } from "../support/common-server.ts";
 import { background, countProcesses, resultOf, sh } from "../support/shell.ts";
 
 // A terminal echoes what is typed, so the tests look for text that only running the command can produce.

@@ -1,5 +1,6 @@
 import { expect } from "vitest";
-import { lane, test } from "../support/fixtures.ts";
+import { test } from "../support/common-server.ts";
+import { lane } from "../support/fixtures.ts";
 import { MiB } from "../support/host.ts";
 import { attempt, background, python, sh } from "../support/shell.ts";
 

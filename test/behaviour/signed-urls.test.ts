@@ -1,5 +1,5 @@
 import { expect } from "vitest";
-import { test } from "../support/fixtures.ts";
+import { test } from "../support/common-server.ts";
 import { send } from "../support/http.ts";
 import { sh } from "../support/shell.ts";
 

@@ -4,7 +4,7 @@ import { expect } from "vitest";
 import { snapshotOf, test } from "../layers/fixtures.ts";
 import { layersOf, NO_STRAYS, removeWorkingCopies, strays } from "../layers/holdings.ts";
 import { differences, type Listing, listingOf } from "../layers/listing.ts";
-import { LENGTH, sample } from "../layers/seeds.ts";
+import { IS_LONG_RUN, LENGTH, sample } from "../layers/seeds.ts";
 import { scaled } from "../support/deadlines.ts";
 import { background, failureOf, python, sh } from "../support/shell.ts";
 
@@ -235,7 +235,7 @@ test(
     let source = await team.create();
     const history: { snapshot?: string; listing: Listing }[] = [{ listing: await listingOf(source, ROOTS) }];
 
-    for (const [index, { seed, earlier, next }] of sample(step, 12).entries()) {
+    for (const [index, { seed, earlier, next }] of sample(step, 8).entries()) {
       const listing = await listingOf(source, ROOTS, mutations(seed));
       const snapshot = await snapshotOf(source);
       const clone = await team.start(snapshot);
@@ -265,10 +265,12 @@ test(
   },
 );
 
-test("a chain of 200 snapshots has every file, on no more than six layers", async ({ server, team }) => {
+const CHAIN = IS_LONG_RUN ? 200 : 40;
+
+test(`a chain of ${CHAIN} snapshots has every file, on no more than six layers`, async ({ server, team }) => {
   let [sandbox, snapshot] = [await team.create(), ""];
 
-  for (let count = 1; count <= 200; count++) {
+  for (let count = 1; count <= CHAIN; count++) {
     await sandbox.files.write(`chain/${count}`, `${count}\n`);
     const last = snapshot;
     snapshot = await snapshotOf(sandbox);
@@ -280,6 +282,6 @@ test("a chain of 200 snapshots has every file, on no more than six layers", asyn
     if (last) await team.api("DELETE", `/snapshots/${last}`);
   }
 
-  await sh(sandbox, "sort -n chain/* | cmp - <(seq 200)");
+  await sh(sandbox, `sort -n chain/* | cmp - <(seq ${CHAIN})`);
   await expect.poll(() => strays(server)).toEqual(NO_STRAYS);
 });

@@ -1,6 +1,7 @@
 import { expect } from "vitest";
 import { Preview } from "../previews/client.ts";
-import { envdOf, test } from "../support/fixtures.ts";
+import { test } from "../support/common-server.ts";
+import { envdOf } from "../support/fixtures.ts";
 import { send } from "../support/http.ts";
 import {
   conditionOf,

@@ -5,6 +5,7 @@ import { join, relative } from "node:path";
 import { expect, test } from "vitest";
 import { readConfigFile } from "../../src/cli/settings/config-file.ts";
 import { readConnection } from "../../src/connection.ts";
+import { GloveboxError } from "../../src/errors.ts";
 import { type Home, locateHome } from "../../src/home.ts";
 import { temporaryFolder } from "../images/folders.ts";
 import { glovebox, temporaryHome } from "./launcher.ts";
@@ -164,11 +165,18 @@ test.for([
   ['allow-private = ["10.0.0.0/8", "10.0.0/8"]', /"allow-private": The rule "10.0.0\/8"/],
   ['allow-private = "10.0.0.0/8"\nallow_private = "fd00::/8"', /"allow-private" is set twice/],
   ['[mirror]\ncargo = "https://cargo.test/"', /"mirror".*apt, apt-security, npm, pip/],
-  [`pool = 2\nproxy = http://me:${PASSWORD}@proxy.test`, /line 2.*in straight quotes/],
-] as const)("the file %j is refused", async ([content, message]) => {
-  const stderr = await refusalOf(content);
+] as const)("the file %j is refused", ([content, message]) => {
+  const home = locateHome(temporaryFolder({}));
+  const path = configure(home, content);
 
-  expect(stderr).toMatch(message);
+  for (const mention of [GloveboxError, path, message])
+    expect(() => readConfigFile(home, undefined)).toThrow(mention);
+});
+
+test("a mistake in the file stops the start, and its line is not quoted", async () => {
+  const stderr = await refusalOf(`pool = 2\nproxy = http://me:${PASSWORD}@proxy.test`);
+
+  expect(stderr).toMatch(/line 2.*in straight quotes/);
   expect(stderr).not.toContain(PASSWORD);
 });
 

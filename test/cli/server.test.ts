@@ -1,6 +1,6 @@
 import { execFile } from "node:child_process";
 import { once } from "node:events";
-import { chmodSync, statSync } from "node:fs";
+import { chmodSync, statSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
@@ -49,6 +49,7 @@ test("two first runs at once share one server, which stays until it is stopped",
 
 test("env points the SDK at the server; stop keeps its sandbox, and stop --kill finds it again", async () => {
   const home = temporaryHome();
+  writeFileSync(join(home.root, "config.toml"), "pool = 1");
   const program =
     'import { Sandbox } from "e2b"; console.log((await (await Sandbox.create()).commands.run("echo $E2B_SANDBOX_ID")).stdout)';
   const script = 'eval "$("$0" env)" && "$1" --input-type=module -e "$2"';

@@ -1,6 +1,7 @@
 import { cpSync, readdirSync, readFileSync, rmSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
+import { TARGETS } from "../../scripts/setup/checkout.js";
 import { installPackages, missingPackages } from "../../scripts/setup/packages.js";
 import { temporaryFolder } from "../images/folders.ts";
 import { CHECKOUT } from "./launcher.ts";
@@ -18,7 +19,7 @@ function hostWith(programs: Record<string, string>) {
 const aptCache = (candidate: string) => ({ "apt-cache": `#!/bin/sh\necho "  Candidate: ${candidate}"\n` });
 
 test("only what is missing is installed, and runc stands in for crun", () => {
-  hostWith({ runc: "", mke2fs: "" });
+  hostWith({ runc: "", mke2fs: "", zstd: "" });
 
   expect(missingPackages(["run"])).toEqual(["mmdebstrap"]);
   expect(missingPackages(["run", "test"])).toContain("crun");
@@ -51,7 +52,7 @@ test("a failed install quotes apt and gives the command to retry", () => {
 async function builtCheckout() {
   const lock = JSON.stringify({ packages: { "": {}, "node_modules/a": { version: "1.0.0" } } });
   const sources = { "src/cli/main.ts": "", "native/agent/main.c": "" };
-  const outputs = { "dist/cli.js": "", "dist/agent": "", "dist/spawner": "", "dist/layers": "" };
+  const outputs = Object.fromEntries(Object.keys(TARGETS).map((target) => [`dist/${target}`, ""]));
   const root = temporaryFolder({
     ...sources,
     ...outputs,

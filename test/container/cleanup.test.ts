@@ -1,5 +1,6 @@
 import { expect } from "vitest";
-import { endReasonOf, test } from "../support/fixtures.ts";
+import { test } from "../support/common-server.ts";
+import { endReasonOf } from "../support/fixtures.ts";
 import { hostPid, isAlive, NO_TRACES, processesIn, tracesOf } from "../support/host.ts";
 import { background, countProcesses, sh } from "../support/shell.ts";
 

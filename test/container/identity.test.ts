@@ -1,7 +1,7 @@
 import { spawnSync } from "node:child_process";
 import { readFileSync, readlinkSync } from "node:fs";
 import { expect } from "vitest";
-import { test } from "../support/fixtures.ts";
+import { test } from "../support/common-server.ts";
 import { hostPid, processesIn, statusField } from "../support/host.ts";
 import { background, python, sh } from "../support/shell.ts";
 

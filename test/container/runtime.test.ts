@@ -1,5 +1,6 @@
 import { expect } from "vitest";
-import { createOn, runtime, test } from "../support/fixtures.ts";
+import { test } from "../support/common-server.ts";
+import { createOn, runtime } from "../support/fixtures.ts";
 import { attempt, sh } from "../support/shell.ts";
 
 // The behaviour suite runs under the default runtime. These are the parts of it that a runtime could change.

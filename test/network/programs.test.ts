@@ -1,6 +1,7 @@
-/** Real programs, with no flags and no proxy variables. An allowlist makes the gate read more, so each runs twice. */
+/** Real programs, with no flags and no proxy variables. An allowlist makes the gate read more, so all run under one. */
 import type { Sandbox } from "e2b";
 import { describe, expect } from "vitest";
+import { IS_LONG_RUN } from "../layers/seeds.ts";
 import { background, python, sh } from "../support/shell.ts";
 import { node, only } from "./harness/clients.ts";
 import { test as base } from "./harness/fixtures.ts";
@@ -46,10 +47,10 @@ test("a sandbox has no proxy variables", async ({ sandbox }) => {
   expect(await sh(sandbox, "env; sudo env")).not.toMatch(/proxy/i);
 });
 
-describe.for([
-  { label: "with no policy", rulesFor: () => undefined },
-  { label: "under an allowlist", rulesFor: only },
-])("$label", ({ rulesFor }) => {
+const OPEN = { label: "with no policy", rulesFor: () => undefined };
+const LISTED = { label: "under an allowlist", rulesFor: only };
+
+describe.for([OPEN, LISTED])("$label", ({ rulesFor }) => {
   const allowing = (...hosts: string[]) => ({ network: rulesFor(...hosts) });
 
   test("curl speaks HTTP/1.1 and HTTP/2, with TLS and without", async ({ network, create }) => {
@@ -144,6 +145,10 @@ describe.for([
     const eachScheme = [site.greeting, "true", "true", "4000"];
     expect(lines).toEqual([...eachScheme, ...eachScheme]);
   });
+});
+
+describe.for(IS_LONG_RUN ? [OPEN, LISTED] : [LISTED])("$label", ({ rulesFor }) => {
+  const allowing = (...hosts: string[]) => ({ network: rulesFor(...hosts) });
 
   test("gRPC calls, streams and fails, with TLS and without", async ({ network, create }) => {
     const host = network.host();

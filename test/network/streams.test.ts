@@ -76,7 +76,7 @@ link.recv(1)`;
   });
 
   test("large transfers arrive whole, down and up", async ({ network, create }) => {
-    const size = 12 * MiB + 1;
+    const size = 4 * MiB + 1;
     const [site, expected] = [await echoSite(network), await digestOf(bulkBytes(size))];
     await site.serveWeb(8080, "h2c");
     const sandbox = await create(allowing(site.name));

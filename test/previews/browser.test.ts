@@ -97,7 +97,7 @@ test("another sandbox's page cannot use a visitor's link", async ({ startServer,
   expect(await state()).toMatchObject({ requests: 2 });
 });
 
-test("over plain HTTP, a link's cookie does not count for another sandbox's images", async ({
+test("a link works over plain HTTP under any domain, and its cookie does not count for another sandbox's images", async ({
   startServer,
   skip,
 }) => {
@@ -116,15 +116,9 @@ test("over plain HTTP, a link's cookie does not count for another sandbox's imag
 
   const state = await Preview.of(server, sandbox).state({ headers: { Cookie: link.cookie } });
   expect(state).toMatchObject({ requests: 1 });
-});
 
-test("a link works over plain HTTP under any domain", async ({ startServer, skip }) => {
-  const server = await startServer({ flags: ["--domain", `http://${DOMAIN}`] });
-  const page = await (await openBrowser(skip, { [`*.${DOMAIN}`]: doorOf(server).port })).newPage();
-  const sandbox = await startApp(await createOn(server, { network: { allowPublicTraffic: false } }));
-
-  await page.goto((await newLink(server, sandbox)).url.replace("/?", "//builder.test/?"));
-
+  await page.context().clearCookies();
+  await page.goto(link.url.replace("/?", "//builder.test/?"));
   expect(page.url()).toBe(`http://${sandbox.getHost(3000)}//builder.test/`);
   expect(await page.evaluate('fetch("/", { method: "POST" }).then(({ status }) => status)')).toBe(200);
 });

@@ -4,6 +4,7 @@ import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished } from "vitest";
+import { IS_LONG_RUN } from "../layers/seeds.ts";
 import { until } from "../support/deadlines.ts";
 import { createOn, test } from "../support/fixtures.ts";
 import { CHECKOUT } from "../support/server.ts";
@@ -109,6 +110,8 @@ test.for(PROXIES)("everything works behind $name", async (proxy, { startServer, 
   await setAccess(server, sandbox, { allowIn: ["127.0.0.1"] });
   expect(await preview.status("/", { from: "127.0.0.7", headers: claims })).toBe(403);
 
+  // The checks above cover all that a browser asks of a proxy, so one of them will do for this.
+  if (proxy !== PROXIES[0] && !IS_LONG_RUN) return;
   await setAccess(server, sandbox, { allowPublicTraffic: false });
   const page = await (await openBrowser(skip, { [`*.${DOMAIN}`]: port })).newPage();
   await startVite(sandbox);

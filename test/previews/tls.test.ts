@@ -3,6 +3,7 @@ import { renameSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { connect } from "node:tls";
 import { expect } from "vitest";
+import { originOf, siteOf } from "../../src/api/previews/site.ts";
 import { createOn, test } from "../support/fixtures.ts";
 import { PORTS, startApp } from "./apps.ts";
 import { DOMAIN, makeCertificate, scratchFolder, tlsFlags } from "./certificates.ts";
@@ -82,24 +83,33 @@ test("a renewed certificate is served with no restart, and a bad one never is", 
   expect(String(await echoed(socket, "all along"))).toBe("all along");
 });
 
-test.for([
+const DOMAINS = [
   ["Previews.Test.", "https://3000-ID.previews.test/"],
   ["http://previews.test:8080/", "http://3000-ID.previews.test:8080/"],
   ["box.localhost:8080", "http://3000-ID.box.localhost:8080/"],
   ["localhost", "http://3000-ID.localhost:PORT/"],
   ["http://box.localhost", "http://3000-ID.box.localhost:PORT/"],
   ["https://box.localhost", "https://3000-ID.box.localhost/"],
-])("--domain %s gives links under %s", async ([domain, start], { startServer }) => {
-  const server = await startServer({ pool: 0, flags: ["--domain", domain] });
-  const sandbox = await createOn(server);
+];
 
-  const { url, search } = await newLink(server, sandbox);
-
-  expect(url).toBe(
-    start.replace("ID", sandbox.sandboxId).replace("PORT", String(doorOf(server).port)) + search,
-  );
-  expect(sandbox.getHost(3000)).toBe(new URL(url).host);
+test.for(DOMAINS)("--domain %s means %s", ([domain, start]) => {
+  expect(`${originOf(siteOf({ domain }, 4280), "ID", 3000)}/`).toBe(start.replace("PORT", "4280"));
 });
+
+test.for([DOMAINS[0], DOMAINS[4]])(
+  "--domain %s gives links under %s",
+  async ([domain, start], { startServer }) => {
+    const server = await startServer({ pool: 0, flags: ["--domain", domain] });
+    const sandbox = await createOn(server);
+
+    const { url, search } = await newLink(server, sandbox);
+
+    expect(url).toBe(
+      start.replace("ID", sandbox.sandboxId).replace("PORT", String(doorOf(server).port)) + search,
+    );
+    expect(sandbox.getHost(3000)).toBe(new URL(url).host);
+  },
+);
 
 test("bad settings stop the server from starting, and say why", async ({ server, startServer }) => {
   const [good, other] = [makeCertificate(), makeCertificate()];

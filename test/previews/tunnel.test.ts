@@ -1,7 +1,8 @@
 import { randomBytes } from "node:crypto";
 import type { Sandbox } from "e2b";
 import { expect } from "vitest";
-import { accessTokenOf, test } from "../support/fixtures.ts";
+import { test } from "../support/common-server.ts";
+import { accessTokenOf } from "../support/fixtures.ts";
 import type { TestServer } from "../support/server.ts";
 import { PORTS, startApp } from "./apps.ts";
 import { doorOf, Preview } from "./client.ts";

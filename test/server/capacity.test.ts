@@ -3,11 +3,15 @@ import { expect } from "vitest";
 import { createOn, test } from "../support/fixtures.ts";
 import { sh } from "../support/shell.ts";
 
+let hostMemoryMB: number | undefined;
+
 /** Starts a server whose sandboxes' memory limits may add up to 1,100 MiB, whatever the host's size. */
 async function startSmall(startServer, pool = 0) {
-  const probe = await startServer({ pool: 0, overcommit: 1 });
-  const { capacity } = (await probe.api("GET", "/capabilities")).body;
-  return startServer({ pool, overcommit: 1100 / capacity.memoryMB });
+  if (hostMemoryMB === undefined) {
+    const probe = await startServer({ pool: 0, overcommit: 1 });
+    hostMemoryMB = (await probe.api("GET", "/capabilities")).body.capacity.memoryMB;
+  }
+  return startServer({ pool, overcommit: 1100 / hostMemoryMB });
 }
 
 test("a create past capacity is told to retry, and succeeds once there is room", async ({ startServer }) => {

@@ -1,6 +1,7 @@
 import { randomInt } from "node:crypto";
 import pLimit from "p-limit";
 import { expect } from "vitest";
+import { IS_LONG_RUN, LENGTH } from "../layers/seeds.ts";
 import { PATIENCE_MS, scaled } from "../support/deadlines.ts";
 import { createOn, test } from "../support/fixtures.ts";
 import * as host from "../support/host.ts";
@@ -8,6 +9,8 @@ import { background, sh } from "../support/shell.ts";
 
 /** The agent and its spare workers, the last of which starts a moment after the sandbox. */
 const IDLE_PROCESSES = 3;
+/** A fifth of them must outnumber the spare descriptors that are allowed. */
+const CYCLES = IS_LONG_RUN ? 500 : 150;
 
 async function census(server, group) {
   return {
@@ -21,7 +24,7 @@ async function census(server, group) {
 }
 
 test(
-  "after 500 creates and kills, some aborted, every count is back at its start",
+  `after ${CYCLES} creates and kills, some aborted, every count is back at its start`,
   { timeout: scaled(300_000) },
   async ({ startServer }) => {
     const server = await startServer({ pool: 2 });
@@ -41,7 +44,7 @@ test(
     };
 
     const limit = pLimit(4);
-    await Promise.all(Array.from({ length: 500 }, (_, round) => limit(cycle, round)));
+    await Promise.all(Array.from({ length: CYCLES }, (_, round) => limit(cycle, round)));
 
     // A client that hung up just after the reply was sent cannot be told from one that read it.
     const settled = async () => {
@@ -69,7 +72,7 @@ test("finished commands, watches and transfers leave nothing in a sandbox", asyn
   await sandbox.getMetrics();
   const start = counts();
 
-  for (let round = 0; round < 30; round++) {
+  for (let round = 0; round < 10 * LENGTH; round++) {
     await sh(sandbox, "truncate -s 1G sparse");
     await (await background(sandbox, "sleep 600 & cat", { stdin: true })).kill();
     await (await sandbox.pty.create({ cols: 80, rows: 24, onData() {} })).kill();

@@ -1,4 +1,5 @@
 import { expect } from "vitest";
+import { IS_LONG_RUN } from "../layers/seeds.ts";
 import { until } from "../support/deadlines.ts";
 import { createOn, test } from "../support/fixtures.ts";
 import { hostPid, NO_TRACES, processesIn, tracesOf } from "../support/host.ts";
@@ -8,6 +9,13 @@ async function startFilled(startServer, pool) {
   const server = await startServer({ pool });
   await server.poolFilled();
   return server;
+}
+
+/** The id of the one sandbox in the shared server's pool. */
+async function waitingIn(server) {
+  await server.poolFilled();
+  await until("earlier tests' sandboxes to go", () => server.sandboxFolders().length === 1);
+  return server.sandboxFolders()[0];
 }
 
 test("a create claims a waiting sandbox, with its own limits and variables", async ({ startServer }) => {
@@ -24,9 +32,8 @@ test("a create claims a waiting sandbox, with its own limits and variables", asy
     .toMatchObject({ sandboxes: 1, pool: { size: 2, ready: 2, hits: 1, misses: 0 } });
 });
 
-test("a waiting sandbox belongs to nobody", async ({ startServer }) => {
-  const server = await startFilled(startServer, 1);
-  const [id] = server.sandboxFolders();
+test("a waiting sandbox belongs to nobody", async ({ server }) => {
+  const id = await waitingIn(server);
 
   expect(await server.api("GET", `/sandboxes/${id}`)).toMatchObject({ status: 404 });
   expect(await server.api("DELETE", `/sandboxes/${id}`)).toMatchObject({ status: 404 });
@@ -35,8 +42,8 @@ test("a waiting sandbox belongs to nobody", async ({ startServer }) => {
   ).toMatchObject({ status: expect.toBeOneOf([401, 502]) });
 });
 
-test("a sandbox never goes back to the pool", async ({ startServer }) => {
-  const server = await startFilled(startServer, 1);
+test("a sandbox never goes back to the pool", async ({ server }) => {
+  await server.poolFilled();
   const seen = new Set();
 
   for (let round = 0; round < 5; round++) {
@@ -60,28 +67,29 @@ test("another disk size, or no pool, starts a sandbox afresh", async ({ startSer
   expect((await unpooled.status()).pool).toMatchObject({ size: 0, ready: 0, hits: 0 });
 });
 
-test("a waiting sandbox that died is replaced, not handed out", async ({ startServer }) => {
-  const server = await startFilled(startServer, 1);
-  const [dead] = server.sandboxFolders();
+test("a waiting sandbox that died is replaced, not handed out", async ({ server, create }) => {
+  const dead = await waitingIn(server);
   process.kill(hostPid(dead, 1), "SIGKILL");
   await until("its processes to end", () => processesIn(dead).length === 0);
 
-  expect(await sh(await createOn(server), "echo alive")).toBe("alive");
+  expect(await sh(await create(), "echo alive")).toBe("alive");
 
   await expect.poll(() => tracesOf(server.home.root, dead)).toEqual(NO_TRACES);
 });
 
-test("a hundred creates at once overflow the pool, and none fails", async ({ startServer }) => {
+const BURST = IS_LONG_RUN ? 100 : 30;
+
+test(`${BURST} creates at once overflow the pool, and none fails`, async ({ startServer }) => {
   const server = await startFilled(startServer, 4);
   const firstOutput = async () => {
     const sandbox = await createOn(server, { memoryMB: 128 });
     return { id: sandbox.sandboxId, output: await sh(sandbox, "echo $E2B_SANDBOX_ID") };
   };
 
-  const results = await Promise.all(Array.from({ length: 100 }, firstOutput));
+  const results = await Promise.all(Array.from({ length: BURST }, firstOutput));
 
   expect(results.filter(({ id, output }) => id !== output)).toEqual([]);
-  expect(new Set(results.map(({ id }) => id)).size).toBe(100);
+  expect(new Set(results.map(({ id }) => id)).size).toBe(BURST);
   const { sandboxes, pool } = await server.status();
-  expect({ sandboxes, claims: pool.hits + pool.misses }).toEqual({ sandboxes: 100, claims: 100 });
+  expect({ sandboxes, claims: pool.hits + pool.misses }).toEqual({ sandboxes: BURST, claims: BURST });
 });

@@ -19,9 +19,8 @@ async function crashAndRestart(server) {
   await server.restart();
 }
 
-test.for(WAYS_DOWN)("after $how, a sandbox is just as it was", async ({ down }, { startServer }) => {
-  const server = await startServer();
-  const sandbox = await createOn(server, { envs: { A: "1" }, metadata: { job: "review" }, cpuCount: 1 });
+test.for(WAYS_DOWN)("after $how, a sandbox is just as it was", async ({ down }, { server, create }) => {
+  const sandbox = await create({ envs: { A: "1" }, metadata: { job: "review" }, cpuCount: 1 });
   await sandbox.files.write("note", "hello");
   await sandbox.setTimeout(3_000_000);
   await server.api("PATCH", `/sandboxes/${sandbox.sandboxId}/resources`, { json: { memoryMB: 128 } });
@@ -47,9 +46,8 @@ test.for(WAYS_DOWN)("after $how, a sandbox is just as it was", async ({ down }, 
   await expect.poll(() => tracesOf(server.home.root, sandbox.sandboxId)).toEqual(NO_TRACES);
 });
 
-test("a command runs on while the server is down, and its output is kept", async ({ startServer }) => {
-  const server = await startServer();
-  const sandbox = await createOn(server);
+test("a command runs on while the server is down, and its output is kept", async ({ server, create }) => {
+  const sandbox = await create();
   const script = `trap 'seq 51 100; exit 7' USR1; seq 1 50; ${waitFor("never")}`;
   const first = await background(sandbox, script);
   await expect.poll(() => first.stdout).toBe(seq(1, 50));
@@ -66,9 +64,8 @@ test("a command runs on while the server is down, and its output is kept", async
   expect(exitCode).toBe(7);
 });
 
-test("deadlines still fire, whether they fall during the outage or after it", async ({ startServer }) => {
-  const server = await startServer();
-  const [during, after, lasting] = await Promise.all([createOn(server), createOn(server), createOn(server)]);
+test("deadlines still fire, whether they fall during the outage or after it", async ({ server, create }) => {
+  const [during, after, lasting] = await Promise.all([create(), create(), create()]);
   await background(lasting, "sleep 600 & wait", { timeoutMs: scaled(8000) });
   await expect.poll(() => countProcesses(lasting, "sleep 600")).toBe(1);
   await after.setTimeout(scaled(8000));
@@ -86,9 +83,8 @@ test("deadlines still fire, whether they fall during the outage or after it", as
   await expect.poll(() => countProcesses(lasting, "sleep 600")).toBe(0);
 });
 
-test("a sandbox whose processes vanished meanwhile is lost, and cleaned up", async ({ startServer }) => {
-  const server = await startServer();
-  const [{ sandboxId }, survivor] = await Promise.all([createOn(server), createOn(server)]);
+test("a sandbox whose processes vanished meanwhile is lost, and cleaned up", async ({ server, create }) => {
+  const [{ sandboxId }, survivor] = await Promise.all([create(), create()]);
 
   await server.crash();
   process.kill(hostPid(sandboxId, 1), "SIGKILL");
@@ -112,18 +108,17 @@ test("the old pool is collected after a crash", async ({ startServer }) => {
   await expect.poll(async () => (await server.status()).pool.ready).toBe(3);
 });
 
-test("keys, idempotency keys and end reasons are on disk once acknowledged", async ({ startServer }) => {
-  const server = await startServer();
+test("keys, idempotency keys and end reasons are on disk once acknowledged", async ({ server, create }) => {
   const firstKey = server.connection.apiKey;
   const apiKey = await server.addTeam("second");
-  const kept = await createOn(server, { apiKey, idempotencyKey: "once" });
-  const killed = await createOn(server);
+  const kept = await create({ apiKey, idempotencyKey: "once" });
+  const killed = await create();
   await killed.kill();
 
   await crashAndRestart(server);
 
   expect(server.connection.apiKey).toBe(firstKey);
-  expect((await createOn(server, { apiKey, idempotencyKey: "once" })).sandboxId).toBe(kept.sandboxId);
+  expect((await create({ apiKey, idempotencyKey: "once" })).sandboxId).toBe(kept.sandboxId);
   expect(await endReasonOf(server, killed.sandboxId)).toBe("killed");
   await expect.poll(() => tracesOf(server.home.root, killed.sandboxId)).toEqual(NO_TRACES);
 });
@@ -159,10 +154,10 @@ test("a crash amid creates keeps every one that was acknowledged, and collects t
 });
 
 test("a sandbox that cannot be dialled for a passing reason is not given up for dead", async ({
-  startServer,
+  server,
+  create,
 }) => {
-  const server = await startServer();
-  const sandbox = await createOn(server);
+  const sandbox = await create();
   await server.stop();
   const socket = join(server.home.lanes, "container", sandbox.sandboxId, "agent.sock");
   renameSync(socket, `${socket}.aside`);

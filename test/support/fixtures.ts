@@ -68,6 +68,10 @@ export function showLogOnFailure(server: TestServer, task: TestContext["task"], 
   if (task.result?.state === "fail" && log) console.error(`The server's log:\n${log.slice(-4000)}`);
 }
 
+export function startUsualServer(): Promise<TestServer> {
+  return TestServer.start({ runtime: runtimeIsMissing ? undefined : runtime });
+}
+
 interface Fixtures {
   sharedServer: TestServer;
   /** The server that the tests of one file share. */
@@ -85,7 +89,7 @@ export const test = base.extend<Fixtures>({
   sharedServer: [
     // oxlint-disable-next-line no-empty-pattern -- Vitest reads a fixture's needs from this pattern.
     async ({}, use) => {
-      const server = await TestServer.start({ runtime: runtimeIsMissing ? undefined : runtime });
+      const server = await startUsualServer();
       await use(server);
       await server.dispose();
     },

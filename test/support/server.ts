@@ -1,8 +1,8 @@
 /** A real server process, with a data folder of its own and the images that `npm test` prepared. */
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
-import { appendFileSync, closeSync, existsSync, mkdtempSync, openSync } from "node:fs";
-import { readFileSync, rmSync, symlinkSync } from "node:fs";
+import { appendFileSync, closeSync, existsSync, mkdirSync, mkdtempSync, openSync } from "node:fs";
+import { readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { type Connection, readConnection } from "../../src/connection.ts";
 import { type Home, locateHome } from "../../src/home.ts";
@@ -24,7 +24,12 @@ export interface ServerSettings {
   wrapper?: string[];
   /** Added to the server's environment. */
   env?: Record<string, string>;
+  /** Otherwise it may get the certificate authority of a server that is gone. */
+  makesAuthority?: boolean;
 }
+
+/** Making one is a sixth of a first start. No two servers hold the same one at once, and the benchmark reuses none. */
+const spareAuthorities: Buffer[] = [];
 
 /** Makes an empty data folder. It is under /var/tmp because /tmp is often held in memory. */
 export function makeHome(): Home {
@@ -39,6 +44,7 @@ export class TestServer {
   readonly #settings: ServerSettings;
   #process!: ChildProcess;
   #connection?: Connection;
+  #authority?: Buffer;
 
   private constructor(settings: ServerSettings) {
     this.#settings = settings;
@@ -47,12 +53,20 @@ export class TestServer {
 
   static async start(settings: ServerSettings = {}): Promise<TestServer> {
     const server = new TestServer(settings);
+    const authorityFile = join(server.home.store, "authority.json");
+    const spare = process.env.VITEST && !settings.makesAuthority ? spareAuthorities.pop() : undefined;
     try {
+      if (spare) {
+        mkdirSync(server.home.store, { mode: 0o700 });
+        writeFileSync(authorityFile, spare, { mode: 0o600 });
+      }
       await server.#launch(["--port", "0"]);
+      server.#authority = readFileSync(authorityFile);
       return server;
     } catch (error) {
       await server.crash();
       rmSync(server.home.root, { recursive: true, force: true });
+      if (spare) spareAuthorities.push(spare);
       throw error;
     }
   }
@@ -163,6 +177,8 @@ export class TestServer {
     } finally {
       await this.crash();
       rmSync(this.home.root, { recursive: true, force: true });
+      if (this.#authority) spareAuthorities.push(this.#authority);
+      this.#authority = undefined;
     }
   }
 

@@ -12,11 +12,14 @@ import { eventsOf } from "../harness/ledger.ts";
 import { startHttpProxy, startSocksProxy } from "../mocks/proxies.ts";
 import { BEARER, newValue, seen, storeSecret, test, VERSIONS } from "./fixtures.ts";
 
+/** Every value is made after this, so a file that has not changed since cannot hold one. */
+const STARTED_S = Date.now() / 1000 - 60;
+
 /** For each text, the kinds of place in which root finds it. The search is told only halves, so it cannot find itself. */
 async function searchInside(sandbox: Sandbox, ...texts: string[]): Promise<string[][]> {
   const halves = texts.map((text) => [text.slice(0, 20), text.slice(20)]);
   const program = `
-import contextlib, glob, json, os
+import contextlib, glob, json, os, stat
 halves = [[half.encode() for half in pair] for pair in ${JSON.stringify(halves)}]
 found = [set() for _ in halves]
 def search(data, place):
@@ -35,8 +38,9 @@ for process in glob.glob("/proc/[0-9]*"):
 for folder, folders, names in os.walk("/"):
     if folder == "/": folders[:] = set(folders) - {"proc", "sys"}
     for path in (os.path.join(folder, name) for name in names):
-        if os.path.isfile(path) and not os.path.islink(path):
-            with contextlib.suppress(OSError): search(open(path, "rb").read(), "file")
+        with contextlib.suppress(OSError):
+            status = os.lstat(path)
+            if stat.S_ISREG(status.st_mode) and status.st_ctime > ${STARTED_S}: search(open(path, "rb").read(), "file")
 print(json.dumps([sorted(places) for places in found]))`;
   return JSON.parse(await sh(sandbox, python(program), { user: "root" }));
 }
@@ -128,7 +132,7 @@ test("a secret works behind proxies and after a crash, and is in no log, ledger 
 });
 
 test("a missing or damaged key file stops the server, with the reason", async ({ startServer }) => {
-  const server = await startServer();
+  const server = await startServer({ makesAuthority: true });
   const { name } = await storeSecret(server, {});
   await server.stop();
   const wrongKey = JSON.stringify({ version: 1, key: "ab".repeat(32) });

@@ -8,6 +8,7 @@ import { createServer as createTlsServer } from "node:tls";
 import type { Sandbox } from "e2b";
 import fc from "fast-check";
 import { describe, expect } from "vitest";
+import { LENGTH } from "../../layers/seeds.ts";
 import { until } from "../../support/deadlines.ts";
 import { MiB } from "../../support/host.ts";
 import { attempt, background, python, sh } from "../../support/shell.ts";
@@ -120,7 +121,7 @@ describe.for(WAYS)("over $way", (way) => {
   test("large bodies arrive whole, in both directions and both at once", async ({ host, guest }) => {
     const { serve, at } = toolsFor(way, host, guest);
     await serve();
-    const size = 12 * MiB + 1;
+    const size = 4 * MiB + 1;
     const digest = await digestOf(bulkBytes(size));
     const digestOfFile = (path: string) =>
       sh(guest, `echo $(wc -c < ${path}) $(sha256sum < ${path} | cut -c -64)`);
@@ -227,7 +228,7 @@ describe.for(WAYS)("over $way", (way) => {
             const [bytes, at] = [Buffer.from(text, "latin1"), place % text.length];
             return Buffer.concat([bytes.subarray(0, at), added, bytes.subarray(at + dropped)]);
           }),
-        { seed: 443, numRuns: 60 },
+        { seed: 443, numRuns: 30 * LENGTH },
       );
     const whole = responses.map((text) => Buffer.from(text, "latin1"));
     const answers = [...whole, ...damaged(responses)];

@@ -6,8 +6,9 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { bodyScrubbers, scrubWebSocket } from "../../../src/gate/scrub-streams.ts";
 import { keepingLength, Scrubber, type Swap, swapsFor } from "../../../src/gate/scrubber.ts";
+import { LENGTH } from "../../layers/seeds.ts";
 
-const SEEDED = { seed: 443, numRuns: 500 };
+const SEEDED = { seed: 443, numRuns: 250 * LENGTH };
 const VALUE = "-dummy-value-0123456789-0123456789-0123456789-0123456789";
 const SWAPS = swapsFor(VALUE, "placeholder");
 const [FINAL, BINARY, PING] = [0x80, 2, 9];
@@ -101,7 +102,7 @@ test("bytes", () => {
     // Nothing waits behind a byte that is in no secret.
     expect(String(scrubber.push(Buffer.concat([bytes, Buffer.from("\n")])))).toBe(`${model(bytes, swaps)}\n`);
   });
-  fc.assert(property, { ...SEEDED, numRuns: 3000 });
+  fc.assert(property, { ...SEEDED, numRuns: 1500 * LENGTH });
 });
 
 test("gRPC messages", async () => {

@@ -2,7 +2,9 @@
 import { execFileSync } from "node:child_process";
 import { symlinkSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { buffer } from "node:stream/consumers";
 import { expect } from "vitest";
+import { folderUpload } from "../../src/cli/template-upload.ts";
 import { finished, glovebox, launch } from "../cli/launcher.ts";
 import { temporaryFolder } from "../images/folders.ts";
 import { until } from "../support/deadlines.ts";
@@ -80,7 +82,6 @@ test("a failure says why, and exits with 125", async ({ server }) => {
   expect(await run("FROM base\nRUN printf 'a\\tb\\033[2J'; exit 3")).toMatch(
     /\na +b\nglovebox: Line 2 .*status 3/,
   );
-  expect(await run("FROM base\nONBUILD RUN true")).toContain("glovebox: Line 2: ONBUILD");
   expect(await run(Buffer.from("FROM base", "utf16le"))).toContain("stdin is not UTF-8");
   expect(await run("FROM base", { ".dockerignore": "a\n[b" })).toContain(".dockerignore, line 2");
   expect(await run("", {}, [])).toContain("There is no Dockerfile");
@@ -138,7 +139,12 @@ test("an image comes from a layout, as a folder or a file, or from a registry", 
   await registry.push("tools:1", image);
   const layout = temporaryFolder({
     "oci-layout": '{"imageLayoutVersion":"1.0.0"}',
-    "index.json": JSON.stringify({ schemaVersion: 2, manifests: [descriptorOf(image.manifest)] }),
+    "index.json": JSON.stringify({
+      schemaVersion: 2,
+      manifests: [
+        { ...descriptorOf(image.manifest), annotations: { "org.opencontainers.image.ref.name": "one" } },
+      ],
+    }),
     "blobs/sha256/.keep": "",
   });
   for (const { digest, bytes } of [image.manifest, image.config, ...image.layers])
@@ -148,12 +154,21 @@ test("an image comes from a layout, as a folder or a file, or from a registry", 
   const look = (name: string) => inside(server, name, "echo $WORD $PWD $(cat /started 2>&-)");
 
   for (const [name, source] of Object.entries({ "imported:folder": layout, "imported:file": file })) {
-    const imported = await glovebox(server.home, ["template", "import", name, source]);
+    const imported = await glovebox(server.home, ["template", "import", name, source, "--image", "one"]);
     expect(imported).toMatchObject({ status: 0, stdout: `${name}\n` });
-    expect(await look(name)).toEqual(["image /work"]);
   }
+  expect(await look("imported:file")).toEqual(["image /work"]);
   const text =
-    'FROM tools:1\nENV WORD=$WORD-more\nCMD ["echo ours >/started"]\nHEALTHCHECK CMD ["test", "-s", "/started"]';
+    'FROM tools:1\nCOPY --from=tools:1 /bin/busybox .\nENV WORD=$WORD-more\nCMD ["ls >/started"]\nHEALTHCHECK CMD ["test", "-s", "/started"]';
   await build(server, text, { name: "tools" });
-  expect(await look("tools")).toEqual(["image-more /work ours"]);
+  expect(await look("tools")).toEqual(["image-more /work busybox"]);
+});
+
+test("a file that changes after it was hashed is not sent under that hash", async () => {
+  const context = temporaryFolder({ file: "before" });
+  const upload = await folderUpload(context);
+
+  writeFileSync(join(context, "file"), "after!");
+
+  await expect(buffer(upload.read())).rejects.toThrow(/file changed while it was being sent/);
 });

@@ -169,10 +169,10 @@ test("stages build on and copy from each other, and only those that are needed r
     FROM --platform=linux/s390x no-such-image AS unused
     RUN false
     FROM tools AS child
-    RUN echo $WORD >/child
+    RUN echo $WORD >/child && ln -s made/sub /link
     FROM base AS final
     COPY --from=TOOLS /made /got
-    COPY --from=2 child /made/*.txt /more/
+    COPY --from=2 child /made/*.txt /link /more/
     COPY --from=base /etc/debian_version /more/
     FROM final
     RUN false`;
@@ -185,7 +185,7 @@ test("stages build on and copy from each other, and only those that are needed r
       name,
       "cat /got/sub/one /more/child; stat -c %U /got/two.txt; ls /more; ls /made /child 2>&-; true",
     ),
-  ).toEqual(["inherited", "inherited", "user", "child", "debian_version", "two.txt"]);
+  ).toEqual(["inherited", "inherited", "user", "child", "debian_version", "one", "two.txt"]);
 });
 
 test("CMD, ENTRYPOINT and HEALTHCHECK say how a sandbox starts", async ({ server }) => {
@@ -216,6 +216,7 @@ describe("an error names its line", () => {
     const cases: [line: string, reason: RegExp][] = [
       ["ONBUILD RUN true", /ONBUILD is not supported/],
       ["  && make", /"&&" is not an instruction/],
+      ["RUN\u00a0true", /invisible character U\+00A0/],
       ["RUN", /needs an argument/],
       ["RUN <<EOF\ntrue\nEOF ", /heredoc never ends/],
       ['RUN ["a", 1]', /Only strings/],

@@ -96,18 +96,20 @@ function parse(text: string, allowance: Allowance): DockerfileAst {
     throw invalid(`Line ${extra.startLine}: A Dockerfile may have ${MAX_INSTRUCTIONS} instructions.`);
   } catch (error) {
     if (!(error instanceof DockerfileSyntaxError)) throw error;
-    const reason = error.message
-      .replace(/^[^:]*: /, "")
-      .replace(
-        /^unknown instruction: (.{0,80}).*/s,
-        '"$1" is not an instruction. If it continues the line above, end that with a backslash',
-      )
-      .replace(
-        /^unterminated heredoc/,
-        "The heredoc never ends. Its last line must hold its name and nothing else",
-      );
-    throw invalid(printable(`Line ${error.line}: ${sentence(reason)}`));
+    throw invalid(printable(`Line ${error.line}: ${explain(error.message.replace(/^[^:]*: /, ""))}`));
   }
+}
+
+/** The parser's reason, with the fix for the usual ones. */
+function explain(reason: string): string {
+  if (reason === "unterminated heredoc")
+    return "The heredoc never ends. Its last line must hold its name and nothing else, not even a space.";
+  const word = /^unknown instruction: (.{1,80})/s.exec(reason)?.[1];
+  if (word === undefined) return sentence(reason);
+  const unseen = /[\p{C}\p{Z}]/u.exec(word)?.[0].codePointAt(0)!.toString(16).toUpperCase().padStart(4, "0");
+  return unseen
+    ? `It holds the invisible character U+${unseen}, as pasted text may. Type the line again.`
+    : `"${word}" is not an instruction. If it continues the line above, end that with a backslash.`;
 }
 
 function predefined(target: string | undefined): [string, string][] {

@@ -15,6 +15,7 @@ import { connect } from "./scenarios/connect.ts";
 import { fork } from "./scenarios/fork.ts";
 import { idle } from "./scenarios/idle.ts";
 import { installs } from "./scenarios/installs.ts";
+import { interpreter } from "./scenarios/interpreter.ts";
 import { pool } from "./scenarios/pool.ts";
 import { restore } from "./scenarios/restore.ts";
 import { resume } from "./scenarios/resume.ts";
@@ -43,6 +44,7 @@ const SCENARIOS = {
   fork,
   rebuild,
   large,
+  interpreter,
   idle,
   sustained,
 };

@@ -6,6 +6,7 @@ import { hasCode } from "../../errors.ts";
 import { ChannelClosedError } from "../../guest/channel.ts";
 import type { Connection } from "../../guest/connection.ts";
 import type { Sandbox } from "../../sandboxes/sandbox.ts";
+import { interpreterNotRunning, interpreterPortOf, RESTART_WAIT_MS } from "../interpreter.ts";
 import type { Services } from "../services.ts";
 
 /** Behind an HTTP/2 proxy, one page may ask for more modules at once than a sandbox takes connections. */
@@ -27,7 +28,7 @@ export async function dial(
     .once("close", () => socket.destroy());
 }
 
-/** While the sandbox's services are starting, it waits for the port to open. */
+/** While the sandbox's services or its interpreter are starting, it waits for the port to open. */
 export async function dialAwake(
   { sandboxes }: Services,
   sandbox: Sandbox,
@@ -35,6 +36,7 @@ export async function dialAwake(
   signal: AbortSignal,
   roomWaitMs?: number,
 ): Promise<Connection> {
+  let closedSince: number | undefined;
   for (let retryMs = FIRST_RETRY_MS; ; retryMs = Math.min(MAX_RETRY_MS, 1.5 * retryMs)) {
     const awake = await sandboxes.pauses.awake(sandbox);
     sandboxes.deadlines.touch(sandbox.id);
@@ -43,7 +45,10 @@ export async function dialAwake(
     } catch (error) {
       const isOvertakenByPause = error instanceof ChannelClosedError && retryMs < MAX_RETRY_MS;
       const isOpening = hasCode(error, "port_closed") && sandboxes.supervision.isStartingUp(sandbox.id);
-      if (!isOvertakenByPause && !isOpening) throw error;
+      if (hasCode(error, "port_closed") && port === interpreterPortOf(sandbox)) {
+        closedSince ??= performance.now();
+        if (performance.now() - closedSince > RESTART_WAIT_MS) throw interpreterNotRunning();
+      } else if (!isOvertakenByPause && !isOpening) throw error;
       await sleep(retryMs, undefined, { signal });
     }
   }

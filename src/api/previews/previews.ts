@@ -6,6 +6,7 @@ import type { Sandbox } from "../../sandboxes/sandbox.ts";
 import { notFound } from "../../sandboxes/sandbox.ts";
 import { toPublicError } from "../errors.ts";
 import { header, isSameSecret } from "../http.ts";
+import { authenticateCaller, interpreterPortOf, withEnvironment } from "../interpreter.ts";
 import type { Services } from "../services.ts";
 import { dial } from "./dial.ts";
 import { linkCookies, sameOriginLocation, splitCookies, splitUrl } from "./links.ts";
@@ -67,6 +68,8 @@ export function createPreviews(services: Services): Previews {
     const sandbox = serving(id);
     if (!request.url?.startsWith("/"))
       throw new GloveboxError("invalid_argument", "The request's target must be a path that starts with /.");
+    const isInterpreter = port === interpreterPortOf(sandbox);
+    if (isInterpreter) authenticateCaller(sandbox, request);
     const visitor = visitorOf(request, services.trustedProxies);
     const url = splitUrl(request.url);
     const linksOf = (tokens: string[]) => tokens.flatMap((token) => findLink(sandbox, port, token) ?? []);
@@ -87,22 +90,23 @@ export function createPreviews(services: Services): Previews {
     }
 
     const host = sandbox.network.maskRequestHost?.replaceAll("${PORT}", String(port)) || visitor.host;
-    const isRestricted = sandbox.network.allowIn !== undefined || !isPublic(sandbox, teams);
+    const isRestricted = isInterpreter || sandbox.network.allowIn !== undefined || !isPublic(sandbox, teams);
     if (upgradeOf(request)) holdEarlyBytes(response);
-    await sweep.during(
-      response,
-      () => admit(serving(id), visit, request),
-      async (signal) => {
-        const headers = await headersForApp(services, sandbox, request, visitor, host);
-        await relay(await dial(services, sandbox, port, signal), {
-          response,
-          path: url.clean,
-          headers,
-          headersOf: (answer) => headersForVisitor(answer, { isOnApiOrigin, isRestricted }),
-          signal,
-        });
-      },
-    );
+    const carry = async (signal: AbortSignal): Promise<void> => {
+      const headers = await headersForApp(services, sandbox, request, visitor, host);
+      await relay(await dial(services, sandbox, port, signal), {
+        response,
+        path: url.clean,
+        headers: isInterpreter ? withEnvironment(headers, sandbox) : headers,
+        headersOf: (answer) => headersForVisitor(answer, { isOnApiOrigin, isRestricted }),
+        keepsReason: isInterpreter,
+        signal,
+      });
+    };
+    const carryWhileAdmitted = (): Promise<void> =>
+      sweep.during(response, () => admit(serving(id), visit, request), carry);
+    // Like a command, a cell that only waits still keeps its sandbox from being idle.
+    await (isInterpreter ? sandboxes.deadlines.during(id, carryWhileAdmitted) : carryWhileAdmitted());
   }
 
   function explain({ id, port }: PreviewTarget, thrown: unknown): Refusal {

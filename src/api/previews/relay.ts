@@ -18,12 +18,14 @@ export interface Exchange {
   path: string;
   headers: Header[];
   headersOf: (answer: IncomingMessage) => Header[];
+  /** Whether the words after the status are the app's. They are all that the SDK shows of an interpreter's refusal. */
+  keepsReason: boolean;
   signal: AbortSignal;
 }
 
 /** Settles when the exchange is over, which for an upgrade is when the client's connection closes. Closes `app`. */
 export async function relay(app: Duplex, exchange: Exchange): Promise<void> {
-  const { response, path, headers, headersOf, signal } = exchange;
+  const { response, path, headers, headersOf, keepsReason, signal } = exchange;
   const cut = (): void => void app.destroy();
   signal.addEventListener("abort", cut);
   try {
@@ -48,6 +50,8 @@ export async function relay(app: Duplex, exchange: Exchange): Promise<void> {
     const isLength = ([name]: Header): number => Number(name.toLowerCase() === "content-length");
     for (const [name, value] of headersOf(answer).toSorted((a, b) => isLength(a) - isLength(b)))
       response.appendHeader(name, value);
+    if (keepsReason && /^[ -~]+$/.test(answer.statusMessage ?? ""))
+      response.statusMessage = answer.statusMessage!;
     flushHead(response.writeHead(answer.statusCode!));
     answer.pipe(response);
     await finished(answer, { signal });

@@ -1,0 +1,45 @@
+/** What sets a code interpreter's port apart from an app's: who may call it, and what it is told. */
+import type { IncomingMessage } from "node:http";
+import { GloveboxError } from "../errors.ts";
+import { type Header, without } from "../http-hop.ts";
+import { trafficTokenOf } from "../sandboxes/previews.ts";
+import { environmentOf, type Sandbox } from "../sandboxes/sandbox.ts";
+import { header, isSameSecret } from "./http.ts";
+import { TRAFFIC_TOKEN_HEADER } from "./previews/request-headers.ts";
+
+/** The SDKs do not retry, so a request waits this long for a service that is being started again. */
+export const RESTART_WAIT_MS = 15_000;
+
+const ENVIRONMENT_HEADER = "glovebox-environment";
+/** Nothing here can be decoded or resolved into another route. */
+const CONTEXT_ROUTE = /^\/contexts(\/[\w-]+(\/restart)?)?(\?|$)/;
+
+/** Only the image can say, so neither a creator's variables nor the sandbox itself can lift the guard. */
+export function interpreterPortOf({ defaults }: Sandbox): number | undefined {
+  return Number(defaults.imageEnv.GLOVEBOX_INTERPRETER_PORT) || undefined;
+}
+
+/** Public previews and links count for nothing. For contexts, the SDKs send the traffic token and no other. */
+export function authenticateCaller(sandbox: Sandbox, request: IncomingMessage): void {
+  if (isSameSecret(header(request, "x-access-token"), sandbox.accessToken)) return;
+  const hasTrafficToken = isSameSecret(header(request, TRAFFIC_TOKEN_HEADER), trafficTokenOf(sandbox));
+  if (hasTrafficToken && CONTEXT_ROUTE.test(request.url ?? "")) return;
+  throw new GloveboxError(
+    "unauthenticated",
+    "This port is the code interpreter's, and the X-Access-Token is missing or wrong. Connect to the sandbox to get it.",
+  );
+}
+
+/** The service was started before the sandbox had an owner, so it has not seen these variables. */
+export function withEnvironment(headers: Header[], sandbox: Sandbox): Header[] {
+  const environment = Buffer.from(JSON.stringify(environmentOf(sandbox))).toString("base64");
+  return [...without(headers, ENVIRONMENT_HEADER), [ENVIRONMENT_HEADER, environment]];
+}
+
+export function interpreterNotRunning(): GloveboxError {
+  return new GloveboxError(
+    "port_closed",
+    "The code interpreter is not running. See /var/log/glovebox-start.log in the sandbox. " +
+      'A template with a start command of its own must run "code-interpreter" in it.',
+  );
+}

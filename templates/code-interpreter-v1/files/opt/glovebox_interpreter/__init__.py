@@ -1,0 +1,1 @@
+"""The code interpreter: an HTTP service, and the Jupyter kernels that it runs."""

@@ -1,0 +1,50 @@
+"""The Bash kernel. Its shell is interactive, since any other would exit at an interrupt."""
+
+import re
+import shlex
+import subprocess
+from pathlib import Path
+from typing import override
+
+from ..protocol import Json, Variables
+from .child import ChildKernel, run_kernel, spawn
+
+SET_UP = Path(__file__).with_name("set-up.bash")
+NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+
+
+class BashKernel(ChildKernel):
+    language_info = {"name": "bash"}  # noqa: RUF012
+
+    @override
+    def start_child(self, requests: int, answers: int) -> subprocess.Popen[bytes]:
+        self._script = Path(self.parent.connection_file).with_name("cell")
+        self.tell(f"source {SET_UP} {answers}")
+        return spawn(
+            "/bin/bash", "--login", "--noediting", "-i", "+m", "+H", descriptors=[answers], stdin=requests
+        )
+
+    @override
+    def run_cell(self, code: str, variables: Variables) -> Json:
+        # Bash takes a carriage return for part of a word.
+        self._script.write_bytes(code.removeprefix("\ufeff").replace("\r\n", "\n").encode())
+        lasting, passing = _assignments(variables["lasting"]), _assignments(variables["passing"])
+        self.tell(
+            f"__cell={self.execution_count}; {f'export {lasting};' if lasting else ''} "
+            f"{passing} source {self._script} </dev/null"
+        )
+        # An interrupt that comes late makes the shell answer once more for the last cell.
+        while (answer := self.read_answer().split())[0] != str(self.execution_count):
+            pass
+        if answer[1] == "0":
+            return {}
+        return {"error": {"ename": "CommandError", "evalue": f"exit status {answer[1]}", "traceback": []}}
+
+
+def _assignments(variables: dict[str, str]) -> str:
+    return " ".join(
+        f"{name}={shlex.quote(value)}" for name, value in variables.items() if NAME.fullmatch(name)
+    )
+
+
+run_kernel(BashKernel)

@@ -40,6 +40,7 @@ const GROUPS = {
     "docker-registry": hasProgram("docker-registry"),
     git: hasProgram("git"),
     iproute2: hasProgram("ip"),
+    musl: hasProgram("ld-musl-config"),
     "nginx-light": hasProgram("nginx"),
     "openssh-server": hasProgram("sshd"),
     openssl: hasProgram("openssl"),

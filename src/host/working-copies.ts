@@ -50,6 +50,9 @@ const UNPACKING = [
   "--warning=no-timestamp",
 ];
 
+/** The spawner has no umask, so a folder that the archive only implies would be writable by all. */
+const WITH_UMASK = 'umask 022 && exec "$@"';
+
 export class WorkingCopies {
   /** For every run of the layer tool, each of which may take 1 GiB that no sandbox is charged for. */
   readonly inLine = pLimit(3);
@@ -223,6 +226,7 @@ async function* padded(tar: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
 }
 
 function unpackingPlan(file: string, bytes: number, tree: string, marks: Marks): Step[] {
+  const tar = [needed("tar"), ...tarOptions(marks), ...UNPACKING, "--file", "-", "-C", tree];
   return [
     ["private-mounts"],
     ["confine", tree],
@@ -232,7 +236,7 @@ function unpackingPlan(file: string, bytes: number, tree: string, marks: Marks):
     ["limit", "core", 1],
     // Given the file's name, it would run a decompressor if the first bytes called for one.
     ["open", file, "read", 0],
-    ["exec", needed("tar"), ...tarOptions(marks), ...UNPACKING, "--file", "-", "-C", tree],
+    ["exec", needed("sh"), "-c", WITH_UMASK, "sh", ...tar],
   ];
 }
 

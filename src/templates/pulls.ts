@@ -28,7 +28,7 @@ export type Pulled = Cached<OciConfig>;
 
 export interface PullOptions {
   signal: AbortSignal;
-  report(progress: string): void;
+  report: (progress: string) => void;
   login?: Login | undefined;
 }
 
@@ -160,7 +160,10 @@ export class Pulls {
       });
   }
 
-  /** A layer that comes twice is kept where it comes last, which hides all that it did before. Empty and hidden ones are left out. */
+  /**
+   * A layer that comes twice is kept where it comes last, which hides all that it did before.
+   * Empty ones are left out, and so are those beneath an opaque root.
+   */
   async #fetchAll(
     teamId: string,
     wanted: OciLayer[],
@@ -219,7 +222,7 @@ export class Pulls {
     if (total > maxImageBytes) throw tooLarge(maxImageBytes);
     const limit = pLimit(LAYERS_AT_ONCE.image);
     const ids = await Promise.all(
-      wanted.map((layer) => limit(fetch, layer).catch((error: unknown) => void failure.abort(error))),
+      wanted.map((layer) => limit(fetch, layer).catch((error: unknown) => failure.abort(error))),
     );
     stop.throwIfAborted();
     const all = ids as string[];

@@ -1,7 +1,9 @@
 /** The layer of static programs and scripts with which any image can be prepared and built on. */
 import { createHash } from "node:crypto";
+import { existsSync } from "node:fs";
 import { chmod, cp, mkdir, readdir, readFile, stat } from "node:fs/promises";
 import { join } from "node:path";
+import { GloveboxError } from "../errors.ts";
 import type { WorkingCopies } from "../host/working-copies.ts";
 import { type Templates, TOOLBOX } from "../images/image.ts";
 import type { LayerSize } from "../lanes/lane.ts";
@@ -56,6 +58,11 @@ export class Toolbox {
   async #findContents(): Promise<Contents> {
     const { templates, scriptsFolder, programsFolder } = this.#parts;
     const base = (await templates.find("base"))!.layerFolders[0]!;
+    if (!existsSync(join(base, "usr/bin/busybox")))
+      throw new GloveboxError(
+        "misconfigured",
+        'The base template is too old for builds and images. Run "glovebox setup" on the host, and restart the server.',
+      );
     const files: Contents["files"] = [
       ["bash", join(base, "usr/bin/bash-static")],
       ["busybox", join(base, "usr/bin/busybox")],

@@ -1,13 +1,14 @@
 /** The part of set-up that follows the build, as root: the data folder and its built-in templates. */
 import { join } from "node:path";
 import { checkNotRestoring } from "../backup/workshop.ts";
-import { invalid } from "../errors.ts";
+import { invalid, messageOf } from "../errors.ts";
 import { type Home, prepareHome } from "../home.ts";
 import { hasBaseTemplate, installBaseTemplate } from "../images/base-template.ts";
 import type { ReportProgress } from "../images/bootstrap.ts";
 import { listDerived } from "../images/derived-recipe.ts";
 import { hasDerivedTemplate, installDerivedTemplate } from "../images/derived-template.ts";
 import { readRecipe } from "../images/recipe.ts";
+import { openTemplates } from "../images/templates.ts";
 import { BASE_RECIPE, RECIPES } from "./checkout.ts";
 import { showProgress } from "./progress.ts";
 
@@ -41,6 +42,18 @@ export async function setUp(
     if (name === "base" || (await hasDerivedTemplate(home.images, folder))) continue;
     await make(`${name} template`, (report) => installDerivedTemplate(home.images, folder, { report }));
   }
+}
+
+/** An upgrade may change the recipe on a host that has no mirror. Its sandboxes must not be left without a server. */
+export async function setUpToServe(home: Home): Promise<void> {
+  await setUp(home).catch(async (error: unknown) => {
+    prepareHome(home);
+    checkNotRestoring(home);
+    if (!(await openTemplates(home).find("base"))) throw error;
+    console.error(
+      `glovebox: Keeping the earlier base template. Builds and images need the new one.\n${messageOf(error)}`,
+    );
+  });
 }
 
 async function make(what: string, install: (report: ReportProgress) => Promise<void>): Promise<void> {

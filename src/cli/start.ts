@@ -13,7 +13,7 @@ import { recallFlags } from "./settings/remembered.ts";
 import { type Startup, settle } from "./settings/startup.ts";
 import type { Flags } from "./settings/table.ts";
 import { checkFlags } from "./settings/values.ts";
-import { setUp } from "./setup.ts";
+import { setUpToServe } from "./setup.ts";
 
 const START_WITHIN_MS = 120_000;
 const POLL_MS = 25;
@@ -42,7 +42,7 @@ export function shareConnection(home: Home): void {
 }
 
 async function startDetached(home: Home, startup: Startup): Promise<Connection> {
-  await setUp(home);
+  await setUpToServe(home);
   const log = openSync(home.log, "a", 0o600);
   try {
     const logStart = fstatSync(log).size;

@@ -114,9 +114,15 @@ async function planOf(images: string, folder: string): Promise<Plan> {
 
 async function isInstalled(images: string, plan: Plan): Promise<boolean> {
   const manifest = await readManifest(images, plan.recipe.name);
-  return (
-    manifest?.recipe === plan.hash && manifest.layers.every((layer) => existsSync(blobPath(images, layer)))
-  );
+  if (manifest?.recipe !== plan.hash) return false;
+  for (const layer of manifest.layers) if (!(await isUsable(images, layer))) return false;
+  return true;
+}
+
+async function isUsable(images: string, layer: Layer): Promise<boolean> {
+  return existsSync(unpackedPath(images, layer))
+    ? existsSync(blobPath(images, layer))
+    : isIntact(images, layer);
 }
 
 /** Afterwards the data folder or the workshop has the layer, stored and unpacked. The cache keeps each stage's latest. */
@@ -190,7 +196,8 @@ function moveIn(
     for (const layer of manifest.layers) {
       for (const pathIn of [blobPath, unpackedPath]) {
         const [from, to] = [pathIn(workshop, layer), pathIn(images, layer)];
-        if (existsSync(from) && !existsSync(to)) await publish(from, to);
+        // A tar that is there may be the damaged one that this build replaces.
+        if (existsSync(from) && (pathIn === blobPath || !existsSync(to))) await publish(from, to);
       }
       // A prune may have taken one that was there when the build looked.
       await unpackLayer(images, scratch, layer);

@@ -277,7 +277,8 @@ export class Layers {
     const { user, workdir, env, start, baseId, layers } = custom;
     const beneath = baseId ? (await this.#builtIn(baseId)).layerFolders : [];
     return {
-      id: `${imageId}/${layers.join()}`,
+      // Not the stack's, which an imported file may have chosen.
+      id: stackOf(custom).imageId,
       ownerId: layers.at(-1),
       layerFolders: [...beneath, ...layers.map((id) => this.#parts.copies.folderOf(id))],
       user,

@@ -110,7 +110,7 @@ async function recognise(
   releases: Release[],
 ): Promise<Known> {
   if (await templates.findById(imageId))
-    return { template: (await nameOfImage(templates, imageId)) ?? template, stack: { imageId, changes: [] } };
+    return { template: await nameOfBuiltIn(templates, imageId, template), stack: { imageId, changes: [] } };
 
   const built = findBuilt(catalogue, imageId, (each) => each.teamId === teamId || each.isPublic);
   if (built) {
@@ -125,7 +125,7 @@ async function recognise(
   }
 
   if (base && (await templates.findById(base.id))) {
-    const names = [lineage ?? [], (await nameOfImage(templates, base.id)) ?? []].flat();
+    const names = [lineage ?? [], await nameOfBuiltIn(templates, base.id, lineage?.[0])].flat();
     return { template, baseId: base.id, lineage: [...new Set(names)] };
   }
   if ((base?.layers ?? ownCount) > 0) return { template, lineage };
@@ -159,7 +159,10 @@ function settingsOf(
   };
 }
 
-async function nameOfImage(templates: Templates, id: string): Promise<string | undefined> {
-  for (const name of await templates.names()) if ((await templates.find(name))?.id === id) return name;
-  return undefined;
+/** An earlier build has no name of its own. It is `base`, unless it has more layers and the file names another built-in one. */
+async function nameOfBuiltIn(templates: Templates, id: string, claimed = ""): Promise<string> {
+  const names = await templates.names();
+  for (const name of names) if ((await templates.find(name))?.id === id) return name;
+  const isDerived = (await templates.findById(id))!.layerFolders.length > 1;
+  return isDerived && names.includes(claimed) ? claimed : "base";
 }

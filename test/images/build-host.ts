@@ -26,8 +26,9 @@ const NEEDED_BY_BUILDS = {
   ],
 };
 
-/** It runs beside the build's `root`. The package `slow` waits to be let through, and there is no `missing`. */
+/** It runs beside the build's `root`. The package `slow` waits to be let through, there is no `missing`, and a file `offline` fails it. */
 const aptIn = (folder: string) => `#!/bin/sh
+[ ! -e ${folder}/offline ] || exit 100
 [ "$1" = install ] || exit 0
 shift 3
 echo "$@" $(cat root/etc/dpkg/dpkg.cfg.d/* 2> /dev/null) >> ${folder}/installs

@@ -1,8 +1,9 @@
 /** Built-in templates that lie on `base`: their first use, and the host's cache. `test/desktop` has a real one. */
-import { appendFileSync, readFileSync } from "node:fs";
+import { appendFileSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { Sandbox } from "e2b";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { Sandbox, Template } from "e2b";
+import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { blobPath, isIntact, unpackedPath } from "../../src/images/layers.ts";
 import { readManifest } from "../../src/images/manifest.ts";
 import { request } from "../support/http.ts";
 import type { TestServer } from "../support/server.ts";
@@ -141,6 +142,32 @@ test("only a layer whose inputs have changed, or whose copy is damaged, is built
     "lean",
     "lean path-exclude=/tests",
   ]);
+});
+
+test("set-up replaces a damaged layer that has no unpacked copy, as after a restore", async () => {
+  expect(host.setUp("restored", "quick").status).toBe(0);
+  const [images, layer] = [host.images("restored"), (await layersOf("restored", "quick")).at(-1)!];
+  rmSync(unpackedPath(images, layer), { recursive: true });
+  rmSync(blobPath(images, layer));
+  writeFileSync(blobPath(images, layer), "damaged");
+
+  expect(host.setUp("restored", "quick").status).toBe(0);
+
+  expect(await isIntact(images, layer)).toBe(true);
+});
+
+test("a server whose base is out of date, and cannot be built, starts with the one that it has", async () => {
+  for (const path of [host.path("recipes", "base", "newer"), host.path("offline")]) {
+    writeFileSync(path, "");
+    onTestFinished(() => rmSync(path));
+  }
+
+  const upgraded = await host.startServer("upgraded");
+
+  expect(upgraded.log()).toContain("Keeping the earlier base template");
+  expect(await sh(await Sandbox.create(upgraded.sdk), "echo up")).toBe("up");
+  const build = Template.build(Template().fromBaseImage().runCmd("true"), "new", upgraded.sdk);
+  await expect(build).rejects.toThrow("too old for builds");
 });
 
 test("set-up names what is wrong with a name or a recipe", () => {

@@ -1,10 +1,12 @@
 /** Snapshots that rest on built templates and pulled images, between installations whose `base` differs. */
 import { Sandbox, Template } from "e2b";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { imageIdOf, pinManifest, readManifest } from "../../src/images/manifest.ts";
 import { manifestOf, sectionsOf, snapshotFile, tarOf } from "../server/snapshot-files.ts";
 import { request } from "../support/http.ts";
 import { busyboxEntries, imageOf, TestRegistry } from "../support/registry.ts";
 import type { TestServer } from "../support/server.ts";
+import { poolOf } from "../templates/fixtures.ts";
 import { build, type Installation, outputOf, startInstallation } from "./installation.ts";
 
 const CLOSED = { allowOut: [], denyOut: ["0.0.0.0/0"] };
@@ -168,6 +170,31 @@ test("a file that is edited sheds no policy of a template whose files it uses", 
   expect((await imported(there.server, await exported(server, "limited"))).message).toContain(
     'policy "on-parent"',
   );
+});
+
+test("a file gets neither an earlier base under another name, nor another team's pool by its image's id", async () => {
+  const { server } = here;
+  const apiKey = await server.addTeam("forgers");
+  const current = (await readManifest(server.home.images, "base"))!;
+  const earlier = { ...current, config: { ...current.config, env: { EARLIER: "1" } } };
+  await pinManifest(server.home.images, earlier);
+  await build(server, "warm", Template().fromBaseImage().setEnvs({ KIND: "warm" }));
+  await snapshotOf(server, "warm", "on-warm");
+  const manifest = { ...manifestOf(await exported(server, "on-warm", false)), template: "free", changes: 0 };
+  await server.api("PUT", "/pools/warm", { json: { min: 1 } });
+  await expect.poll(() => poolOf(server, "warm")).toMatchObject({ ready: 1 });
+  const forged = (fields: object) =>
+    imported(
+      server,
+      snapshotFile({ ...manifest, image: { ...manifest.image, env: {}, ...fields } }, []),
+      apiKey,
+    );
+
+  expect((await forged({ id: imageIdOf(earlier) })).templateID).toBe("base");
+  const { snapshotID } = await forged({ base: { id: imageIdOf(current), layers: 0 } });
+  await (await Sandbox.create(snapshotID, { ...server.sdk, apiKey })).kill();
+
+  expect(await poolOf(server, "warm")).toMatchObject({ hits: 0 });
 });
 
 test("a template of settings alone, once deleted, is in a file that leaves out only its base", async () => {

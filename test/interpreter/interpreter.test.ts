@@ -90,7 +90,9 @@ describe("Python", () => {
     expect(error!.traceback).not.toContain("\x1b");
     const names = { "1 +": "SyntaxError", "input()": "StdinNotImplementedError", "exit()": "SystemExit" };
     for (const [code, name] of Object.entries(names)) expect((await run(code)).error?.name).toBe(name);
-    expect((await run("x")).text).toBe("20");
+    expect((await run("%nope")).error?.name).toBe("UsageError");
+    expect((await run("raise ValueError('\\ud800')")).error?.value).toBe("\ud800");
+    expect((await run("\ufeffimport argparse; argparse.ArgumentParser().parse_args(); x")).text).toBe("20");
   });
 
   test("streams output while the cell runs, and takes cells in turn", async () => {
@@ -274,6 +276,13 @@ describe("JavaScript", () => {
     expect((await run(own, js)).results).toMatchObject([{ html: "<hr>" }]);
   });
 
+  test("a name that Node has too is the cell's own", async () => {
+    await succeed("const URL = 'http://a/', { Error = 1 } = {}; function JSON() { return { URL } }", js);
+    const { results } = await succeed("{ ...JSON(), Error, real: new Request(URL).url }", js);
+    expect(results[0]!.json).toEqual({ URL: "http://a/", Error: 1, real: "http://a/" });
+    await succeed("({ Error, JSON } = globalThis)", js);
+  });
+
   test("gives errors with their place, and survives those that nothing catches", async () => {
     const { error } = await run("function fail() {\n  throw new RangeError('far')\n}\nawait 1; fail()", js);
     expect(error).toMatchObject({ name: "RangeError", value: "far" });
@@ -311,7 +320,8 @@ test("Bash keeps its shell through errors, exit and set -e", async () => {
       stdout: "",
       error: { value: `exit status ${status}` },
     });
-  await succeed("exit 0", bash);
+  expect((await succeed("exit 0", bash)).stderr).toBe("");
+  expect((await succeed("set -x; : traced", bash)).stderr).toBe("++ : traced\n");
   expect(await succeed("false; greet $v; pwd", bash)).toMatchObject({
     stdout: "hi kept\n/tmp\n",
     stderr: "",
@@ -323,7 +333,12 @@ const LANGUAGES = {
     show: "print(*(os.environ.get(name, '') for name in ('OWN', 'ONCE', 'E2B_SANDBOX_ID')), len(os.environ['LARGE']))",
     set: "mark = 7",
     get: "print(mark)",
-    endless: ["print(1); time.sleep(600)", "while True: print(1)"],
+    endless: [
+      "print(1); time.sleep(600)",
+      "while True: print(1)",
+      "print(1); await asyncio.sleep(600)",
+      "await asyncio.sleep(0); print(1)\nwhile True: pass",
+    ],
   },
   js: {
     show: "{ const { OWN, ONCE = '', E2B_SANDBOX_ID, LARGE } = process.env; console.log(OWN, ONCE, E2B_SANDBOX_ID, LARGE.length) }",
@@ -332,6 +347,7 @@ const LANGUAGES = {
     endless: [
       "console.log(1); await new Promise(() => {})",
       "while (true) console.log(1)",
+      "setTimeout(() => { console.log(1); while (true); }); await new Promise(() => {})",
       "await new Promise((resolve) => setTimeout(resolve, 1)); console.log(1); while (true);",
     ],
   },

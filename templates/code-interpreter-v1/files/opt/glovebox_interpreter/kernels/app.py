@@ -1,9 +1,11 @@
 """Starts ipykernel the way that the service needs it."""
 
+import json
 import sys
 from typing import Any
 
 import zmq
+from jupyter_client.jsonutil import json_default
 from traitlets.config import Config
 
 # Nothing here debugs or completes code, and these take a third of the start to import.
@@ -26,17 +28,19 @@ class App(IPKernelApp):
 
 def run_kernel(kernel_class: type[Kernel]) -> None:
     """The last argument is the connection file."""
-    connection_file = sys.argv.pop()
+    connection_file = sys.argv[-1]
     config = Config(
         {
             "HistoryManager": {"enabled": False},
-            "InteractiveShell": {"colors": "NoColor"},
+            "InteractiveShell": {"colors": "NoColor", "display_page": True},
             # Its profile goes where the sockets are, and so goes with them.
             "IPKernelApp": {"ipython_dir": connection_file.rpartition("/")[0], "outstream_class": None},
         }
     )
     app = App.instance(config=config, kernel_class=kernel_class, connection_file=connection_file)
     app.initialize([])
+    # Jupyter's own fails on half of a surrogate pair, and the message is lost.
+    app.session.pack = lambda message: json.dumps(message, default=json_default).encode()
     for name in UNUSED:
         del sys.modules[name]
     app.start()

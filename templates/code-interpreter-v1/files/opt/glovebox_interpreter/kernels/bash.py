@@ -3,6 +3,7 @@
 import re
 import shlex
 import subprocess
+import sys
 from pathlib import Path
 from typing import override
 
@@ -18,7 +19,7 @@ class BashKernel(ChildKernel):
 
     @override
     def start_child(self, requests: int, answers: int) -> subprocess.Popen[bytes]:
-        self._script = Path(self.parent.connection_file).with_name("cell")
+        self._script = Path(sys.argv[-1]).with_name("cell")
         self.tell(f"source {SET_UP} {answers}")
         return spawn(
             "/bin/bash", "--login", "--noediting", "-i", "+m", "+H", descriptors=[answers], stdin=requests
@@ -27,7 +28,7 @@ class BashKernel(ChildKernel):
     @override
     def run_cell(self, code: str, variables: Variables) -> Json:
         # Bash takes a carriage return for part of a word.
-        self._script.write_bytes(code.removeprefix("\ufeff").replace("\r\n", "\n").encode())
+        self._script.write_bytes(code.replace("\r\n", "\n").encode())
         lasting, passing = _assignments(variables["lasting"]), _assignments(variables["passing"])
         self.tell(
             f"__cell={self.execution_count}; {f'export {lasting};' if lasting else ''} "

@@ -28,8 +28,6 @@ class Formatter(DisplayFormatter):
 def _more_forms(value: Any, bundle: Json) -> Json:
     if type(value) is str:
         return {"text/plain": value}
-    if isinstance(value, dict | list) and "application/json" not in bundle:
-        return {"application/json": _Plain(is_strict=True).of(value)}
     if _is_instance(value, "pandas", "DataFrame") and value.size <= MAX_VALUES:
         plain = _Plain(is_strict=False)
         return {
@@ -41,6 +39,8 @@ def _more_forms(value: Any, bundle: Json) -> Json:
         from .charts import chart_of
 
         return {CHART_TYPE: chart_of(value)}
+    if isinstance(value, dict | list) and "application/json" not in bundle:
+        return {"application/json": _Plain(is_strict=True).of(value)}
     return {}
 
 

@@ -1,9 +1,15 @@
 """The Python kernel: IPython's, with variables for one cell and richer results."""
 
+import asyncio
+import contextlib
+import io
 import os
+import signal
 import sys
 import threading
 import time
+from collections.abc import Iterator
+from types import FrameType
 from typing import Any, override
 
 from .app import run_kernel
@@ -46,9 +52,20 @@ class Shell(ZMQInteractiveShell):
         """A script's `exit()` ends its cell, as `sys.exit()` does."""
         raise SystemExit
 
+    @override
+    def show_usage_error(self, exc: Exception) -> None:
+        """A misspelt magic is an error like any other, and not only a line on stderr."""
+        self._showtraceback(type(exc), exc, [])
+
 
 class PythonKernel(IPythonKernel):
     shell_class = Type(Shell)
+
+    @override
+    def start(self) -> None:
+        # A script that parses its arguments must find none.
+        del sys.argv[1:]
+        super().start()
 
     @override
     async def do_execute(
@@ -72,6 +89,23 @@ class PythonKernel(IPythonKernel):
         finally:
             set_variables(before)
 
+    @override
+    @contextlib.contextmanager
+    def _cancel_on_sigint(self, future: asyncio.Future[Any]) -> Iterator[None]:
+        """For a cell that awaits. ipykernel's own neither wakes the event loop nor stops a busy task."""
+        loop, dispatcher = asyncio.get_running_loop(), asyncio.current_task()
+
+        def interrupt(_number: int, _frame: FrameType | None) -> None:
+            loop.call_soon_threadsafe(future.cancel)
+            if asyncio.current_task(loop) not in (None, dispatcher):
+                raise asyncio.CancelledError
+
+        previous = signal.signal(signal.SIGINT, interrupt)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, previous)
+
 
 def set_variables(variables: dict[str, str | None]) -> None:
     for name, value in variables.items():
@@ -83,4 +117,12 @@ def set_variables(variables: dict[str, str | None]) -> None:
         time.tzset()
 
 
+def write_whole_lines() -> None:
+    """Or those of a pool's workers would run into each other."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(line_buffering=True, write_through=False)
+
+
+os.register_at_fork(after_in_child=write_whole_lines)
 run_kernel(PythonKernel)

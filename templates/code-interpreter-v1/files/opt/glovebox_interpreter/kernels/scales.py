@@ -37,7 +37,8 @@ class Scale:
         if self._is_in_periods:
             import pandas as pd
 
-            return str(pd.Period(ordinal=round(position), freq=self._frequency).start_time.isoformat())
+            period: Any = pd.Period(ordinal=round(position), freq=self._frequency)
+            return str(period.start_time.isoformat())
         if self.kind == "datetime":
             return str(num2date(position).replace(tzinfo=None).isoformat())
         if self.kind == "categorical":
@@ -59,7 +60,7 @@ class Scale:
     def describe_ticks(self, prefix: str) -> Json:
         return {
             f"{prefix}_scale": self.kind,
-            f"{prefix}_ticks": [self.read(at) for at in self._ticks],
+            f"{prefix}_ticks": [self.read(float(f"{at:.15g}")) for at in self._ticks],
             f"{prefix}_tick_labels": list(self._ticks.values()),
         }
 

@@ -1,6 +1,7 @@
 """Run in the first Python kernel, before anyone has the sandbox."""
 
 import gc
+from typing import Any
 
 import matplotlib.pyplot as plt
 import pandas as pd
@@ -8,7 +9,7 @@ from IPython.core.interactiveshell import InteractiveShell
 
 
 def warm_up() -> None:
-    shell = InteractiveShell.instance()
+    shell: Any = InteractiveShell.instance()
     # These load the inline backend, and the code that renders tables.
     plt.close(plt.figure())
     shell.display_formatter.format(pd.DataFrame({"a": [1]}))

@@ -91,7 +91,9 @@ class Execute(Route):
             raise Refusal(400, "The field code is missing.")
         if context_id and language:
             raise Refusal(400, "Give context_id or language, not both.")
-        cell = Cell(code, _variables(fields.get("env_vars")), self._write_now, self.abandoned)
+        cell = Cell(
+            code.removeprefix("\ufeff"), _variables(fields.get("env_vars")), self._write_now, self.abandoned
+        )
         context = (
             self.contexts.find(context_id)
             if context_id

@@ -14,16 +14,10 @@ const { result: global } = await session.post("Runtime.evaluate", { expression: 
 
 /**
  * Resolves to the value of the last expression.
- * @param {{code: string, names: string[]}} script
+ * @param {string} code
  * @param {string} filename
  */
-export async function evaluate({ code, names }, filename) {
-  // Some of Node's globals, such as `crypto`, would ignore an assignment.
-  for (const name of names) {
-    const descriptor = Object.getOwnPropertyDescriptor(globalThis, name) ?? {};
-    if ("get" in descriptor && descriptor.configurable)
-      Object.defineProperty(globalThis, name, { value: globalThis[name], writable: true });
-  }
+export async function evaluate(code, filename) {
   const expression = `${code}\n//# sourceURL=${filename}`;
   const { result, exceptionDetails } = await session.post("Runtime.evaluate", {
     expression,

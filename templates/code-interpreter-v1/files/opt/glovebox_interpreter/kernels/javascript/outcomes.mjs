@@ -11,7 +11,7 @@ export async function resultOf(value) {
   if (value === undefined) return {};
   const text = { "text/plain": typeof value === "string" ? value : inspect(value, { depth: 4 }) };
   const more = typeof value?.[DISPLAY] === "function" ? await value[DISPLAY]() : jsonOf(value);
-  return { result: JSON.parse(JSON.stringify({ ...text, ...more }, wellFormed)) };
+  return { result: JSON.parse(JSON.stringify({ ...text, ...more })) };
 }
 
 /** @param {unknown} thrown */
@@ -21,7 +21,7 @@ export function errorOf(thrown) {
   const traceback = String(error?.stack ?? "")
     .split("\n")
     .filter((line) => !OWN_FRAME.test(line));
-  return JSON.parse(JSON.stringify({ error: { ename, evalue, traceback } }, wellFormed));
+  return { error: { ename, evalue, traceback } };
 }
 
 /** @param {unknown} value */
@@ -33,9 +33,4 @@ function jsonOf(value) {
   } catch {
     return {};
   }
-}
-
-/** Jupyter cannot send half of a surrogate pair. */
-function wellFormed(/** @type {string} */ _key, /** @type {unknown} */ value) {
-  return typeof value === "string" ? value.toWellFormed() : value;
 }

@@ -1,33 +1,26 @@
 /** Rewrites a cell, line for line, into a script whose names a later cell may declare again. */
 import { createRequire } from "node:module";
 import { IMPORT } from "./loaders.mjs";
+import { nameFor, noteDeclarations, renamingInto } from "./shadows.mjs";
 
 const debian = createRequire("/usr/share/nodejs/");
 const [acorn, walk] = [debian("acorn"), debian("acorn-walk")];
+const SYNTAX = { ecmaVersion: "latest", allowAwaitOutsideFunction: true, allowImportExportEverywhere: true };
 
 /** @typedef {{type: string, start: number, end: number, [field: string]: any}} Node */
 /** @typedef {[start: number, end: number, text: string]} Edit */
 
-/**
- * @param {string} cell
- * @param {boolean} hasTypes
- * @returns {{code: string, names: string[]}} The script, and the globals that it declares.
- */
+/** @param {string} cell @param {boolean} hasTypes */
 export function rewrite(cell, hasTypes) {
-  const source = hasTypes ? withoutTypes(cell) : cell;
-  const program = acorn.parse(source, {
-    ecmaVersion: "latest",
-    allowAwaitOutsideFunction: true,
-    allowImportExportEverywhere: true,
-  });
+  const source = hasTypes ? withoutTypes(cell) : asObjectIfOne(cell);
+  const program = acorn.parse(source, SYNTAX);
+  program.body.forEach(noteDeclarations);
   /** @type {Edit[]} */
-  const edits = [];
-  /** @type {string[]} */
-  const names = [];
+  const edits = program.body.flatMap(editsOf);
   walk.simple(program, {
+    ...renamingInto(edits),
     ImportExpression: ({ start }) => edits.push([start, start + "import".length, IMPORT]),
   });
-  for (const statement of program.body) edits.push(...editsOf(statement, names));
 
   let [code, done] = ["", 0];
   for (const [start, end, text] of edits.toSorted((a, b) => a[0] - b[0] || a[1] - b[1])) {
@@ -36,34 +29,29 @@ export function rewrite(cell, hasTypes) {
   }
   // Otherwise a cell that ends in a declaration would have the value of some earlier statement.
   const hasValue = program.body.at(-1)?.type === "ExpressionStatement";
-  return { code: code + source.slice(done) + (hasValue ? "" : "\n;void 0"), names };
+  return code + source.slice(done) + (hasValue ? "" : "\n;void 0");
 }
 
-/** @param {Node} node @param {string[]} names @returns {Edit[]} */
-function editsOf(node, names) {
+/** @param {Node} node @returns {Edit[]} */
+function editsOf(node) {
   const { type, start, end } = node;
   if (type === "VariableDeclaration") {
-    names.push(...node.declarations.flatMap(({ id }) => namesIn(id)));
     const unset = node.kind === "var" ? [] : node.declarations.filter(({ init }) => !init);
     const resets = unset.map((each) => [each.end, each.end, each.end === end ? " = void 0;" : " = void 0"]);
     return [[start, start + node.kind.length, "var".padEnd(node.kind.length)], ...resets];
   }
   if (type === "ClassDeclaration") {
-    names.push(node.id.name);
     return [
-      [start, start, `var ${node.id.name} = `],
+      [start, start, `var ${nameFor(node.id.name)} = `],
       [end, end, ";"],
     ];
   }
   if (type === "ImportDeclaration") {
-    names.push(...node.specifiers.map(({ local }) => local.name));
     return [[start, end, importOf(node)]];
   }
   if (type === "ExportNamedDeclaration") {
     const { declaration } = node;
-    return declaration
-      ? [[start, declaration.start, ""], ...editsOf(declaration, names)]
-      : [[start, end, ";"]];
+    return declaration ? [[start, declaration.start, ""], ...editsOf(declaration)] : [[start, end, ";"]];
   }
   return [];
 }
@@ -72,18 +60,21 @@ function editsOf(node, names) {
 function importOf({ specifiers, source }) {
   const loading = `await ${IMPORT}(${source.raw})`;
   const bindings = specifiers.map(({ type, local, imported }) => {
-    if (type === "ImportNamespaceSpecifier") return `${local.name} = ${loading}`;
-    return `{ ${imported ? (imported.name ?? imported.raw) : "default"}: ${local.name} } = ${loading}`;
+    if (type === "ImportNamespaceSpecifier") return `${nameFor(local.name)} = ${loading}`;
+    return `{ ${imported ? (imported.name ?? imported.raw) : "default"}: ${nameFor(local.name)} } = ${loading}`;
   });
   return bindings.length > 0 ? `var ${bindings.join(", ")};` : `${loading};`;
 }
 
-/** @param {Node | null} pattern @returns {string[]} */
-function namesIn(pattern) {
-  if (!pattern) return [];
-  if (pattern.type === "Identifier") return [pattern.name];
-  const { properties, elements, value, left, argument } = pattern;
-  return (properties ?? elements ?? [value ?? left ?? argument]).flatMap(namesIn);
+/** As in a console, `{ a: 1 }` is not a block. */
+function asObjectIfOne(/** @type {string} */ cell) {
+  if (!cell.trimStart().startsWith("{")) return cell;
+  try {
+    acorn.parse(`(${cell}\n)`, SYNTAX);
+    return `(${cell}\n)`;
+  } catch {
+    return cell;
+  }
 }
 
 /** Types are removed, and not checked. */

@@ -90,6 +90,7 @@ describe("Python", () => {
     expect(error!.traceback).not.toContain("\x1b");
     const names = { "1 +": "SyntaxError", "input()": "StdinNotImplementedError", "exit()": "SystemExit" };
     for (const [code, name] of Object.entries(names)) expect((await run(code)).error?.name).toBe(name);
+    expect((await run("'\\ud800'")).error?.name).toBe("UnicodeEncodeError");
     expect((await run("%nope")).error?.name).toBe("UsageError");
     expect((await run("raise ValueError('\\ud800')")).error?.value).toBe("\ud800");
     expect((await run("\ufeffimport argparse; argparse.ArgumentParser().parse_args(); x")).text).toBe("20");

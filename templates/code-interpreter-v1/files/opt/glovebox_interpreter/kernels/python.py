@@ -55,7 +55,7 @@ class Shell(ZMQInteractiveShell):
     @override
     def show_usage_error(self, exc: Exception) -> None:
         """A misspelt magic is an error like any other, and not only a line on stderr."""
-        self._showtraceback(type(exc), exc, [])
+        self._showtraceback(type(exc), exc, "")
 
 
 class PythonKernel(IPythonKernel):
@@ -86,6 +86,11 @@ class PythonKernel(IPythonKernel):
         try:
             reply: Json = await super().do_execute(code, silent, store_history, user_expressions, allow_stdin)
             return reply
+        except Exception as error:
+            # IPython fails on some code before it runs any, and would tell only its log.
+            failure = {"ename": type(error).__name__, "evalue": str(error), "traceback": []}
+            self.send_response(self.iopub_socket, "error", failure)
+            return {"status": "error", "execution_count": self.execution_count, **failure}
         finally:
             set_variables(before)
 

@@ -65,6 +65,8 @@ struct launch take_launch(const struct user *user, struct reader *request) {
   launch.size.ws_col = take_u32(request);
   launch.size.ws_row = take_u32(request);
   launch.folder = take_path(request, user);
+  // As at a login. Images' users, such as nobody, often have no home.
+  if (strcmp(launch.folder, format("%s/.", user->home)) == 0 && access(user->home, F_OK) < 0) launch.folder = "/";
   launch.arguments = take_strings(request);
   char **variables = take_strings(request);
   if (request->failed || !launch.arguments[0]) worker_fail(EPROTO);

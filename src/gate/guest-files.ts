@@ -14,6 +14,7 @@ import {
   realpath,
   rename,
   rm,
+  utimes,
   writeFile,
 } from "node:fs/promises";
 import { dirname, join } from "node:path";
@@ -32,6 +33,8 @@ const NPM_SETTINGS = "/etc/glovebox/npmrc";
 const APT_SOURCES = ["/etc/apt/sources.list", "/etc/apt/sources.list.d/debian.sources"];
 const DEBIAN_URL = /https?:\/\/(?:deb|security)\.debian\.org\/debian(-security)?\/?(?=\s|$)/g;
 const MAX_READ_BYTES = 4 * 1024 * 1024;
+/** `templates/toolbox/pack` knows Glovebox's own files by this time. */
+const ADDED_AT = 1_000_000_007;
 
 export class GuestFiles {
   readonly environment: Record<string, string>;
@@ -111,6 +114,8 @@ export class GuestFiles {
       await makeFolders(image, draft, dirname(path));
       await writeFile(join(draft, path), content, { flush: true });
       await chmod(join(draft, path), 0o644);
+      const isImagesOwn = [BUNDLE, ...APT_SOURCES].includes(path) && (await findInImage(image, path));
+      if (!isImagesOwn) await utimes(join(draft, path), ADDED_AT, ADDED_AT);
     }
     await rename(draft, layer);
     return layer;

@@ -7,7 +7,7 @@ import { imageOf, layerOf, LOGIN, TestRegistry } from "../support/registry.ts";
 import { TestServer } from "../support/server.ts";
 import { createFrom, layerFolders, outputOf, pull, refusal } from "./front-door.ts";
 
-const [BUDGET_MIB, IMAGE_MIB, MAX_IMAGE_MIB] = [10, 4, 6];
+const [BUDGET_MIB, IMAGE_MIB, MAX_IMAGE_MIB] = [9, 4, 6];
 
 let registry: TestRegistry;
 let server: TestServer;

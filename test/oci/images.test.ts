@@ -2,7 +2,7 @@
 import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { machine } from "node:os";
 import { join } from "node:path";
-import { Template, waitForPort, waitForProcess, waitForURL } from "e2b";
+import { Template, waitForPort, waitForProcess, waitForTimeout, waitForURL } from "e2b";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { sha256 } from "../support/data.ts";
 import { until } from "../support/deadlines.ts";
@@ -218,7 +218,12 @@ test("a template gets a user, sudo and ready checks in an image that has none of
   const reference = await push("bare", [{ "www/index.html": "served", "shared-marker": "" }]);
   const copies = () =>
     layerFolders(server).filter((id) => existsSync(join(server.home.layers, id, "shared-marker")));
-  const ready = [waitForPort(8080), waitForURL("http://localhost:8080/"), waitForProcess("busybox")];
+  const ready = [
+    waitForPort(8080),
+    waitForURL("http://localhost:8080/"),
+    waitForProcess("busybox"),
+    waitForTimeout(1000),
+  ];
   const template = Template()
     .fromImage(reference)
     .runCmd("sudo /bin/sh -c 'echo $EUID > /by'")

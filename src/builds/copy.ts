@@ -2,18 +2,19 @@
 import { createHash } from "node:crypto";
 import { posix } from "node:path";
 import { pipeline } from "node:stream/promises";
-import { runInNewContext } from "node:vm";
 import picomatch from "picomatch";
 import { pack } from "tar-stream";
 import { invalid } from "../errors.ts";
 import type { FileEntry, FileSet } from "../file-set.ts";
 import { BUSYBOX, script } from "../templates/toolbox.ts";
 import type { Workbench } from "../templates/workbench.ts";
+import { MatchingTime } from "./matching-time.ts";
 
-const MAX_MATCH_MS = 2000;
 const MAX_ITEMS = 500_000;
 const GLOB = { dot: true, noglobstar: true, nonegate: true, nobrace: true, noextglob: true, posix: true };
-const LIST_FOLDERS = 'for path; do [ ! -d "$path" ] || printf "%s\\0" "$path"; done';
+/** Each comes after a letter: `l` if it is a link to a folder, or else `d`. */
+const LIST_FOLDERS =
+  'for path; do [ -d "$path" ] || continue; [ -L "$path" ] && kind=l || kind=d; printf "$kind%s\\0" "$path"; done';
 
 export interface Ids {
   uid: number;
@@ -33,35 +34,38 @@ export interface Placing {
   /** Absent means that each file keeps its own, and root gets new folders. */
   owner?: Ids | undefined;
   mode?: number | undefined;
+  /** Which of those two also go to the folders beneath the destination that are there already. */
+  imposes?: { owner: boolean; mode: boolean } | undefined;
 }
 
 /** A folder stands for what is in it. A pattern that matches nothing is refused, unless it is a glob and another does. */
-export function select({ entries }: FileSet, patterns: string[]): Selection {
-  try {
-    // Only this can stop a glob that backtracks, which would hold up the whole server.
-    return runInNewContext(
-      "match()",
-      { match: () => matchAll(entries, patterns) },
-      { timeout: MAX_MATCH_MS },
-    ) as Selection;
-  } catch (error) {
-    if ((error as NodeJS.ErrnoException).code !== "ERR_SCRIPT_EXECUTION_TIMEOUT") throw error;
-    throw invalid(
-      `Matching its patterns took over ${MAX_MATCH_MS / 1000} s. Use fewer wildcards, or copy whole folders.`,
-    );
-  }
+export function select({ entries }: FileSet, patterns: string[], time = new MatchingTime()): Selection {
+  return time.spend(() => itemsOf(entries, patterns));
 }
 
-function matchAll(entries: FileEntry[], patterns: string[]): Selection {
+/** In the patterns' order, without what is inside the folders among them. Call it within a `MatchingTime`. */
+export function matchesOf(entries: FileEntry[], patterns: string[]): FileEntry[] {
   const byPath = new Map(entries.map((entry) => [entry.path, entry]));
-  const matches = patterns.flatMap((text) => {
-    const pattern = posix.resolve("/", text).slice(1) || ".";
+  return patterns.flatMap((text) => {
+    const pattern = entryPathOf(text);
     const exact = byPath.get(pattern);
     if (exact) return [exact];
-    if (!/[*?[]/.test(pattern)) throw nothingAt([text]);
+    if (!isGlob(pattern)) throw nothingAt([text]);
     const isMatch = picomatch(pattern, GLOB);
     return entries.filter(({ path }) => path !== "." && isMatch(path));
   });
+}
+
+export function entryPathOf(source: string): string {
+  return posix.resolve("/", source).slice(1) || ".";
+}
+
+export function isGlob(pattern: string): boolean {
+  return /[*?[]/.test(pattern);
+}
+
+function itemsOf(entries: FileEntry[], patterns: string[]): Selection {
+  const matches = matchesOf(entries, patterns);
   if (matches.length === 0) throw nothingAt(patterns);
   const items = matches.flatMap((match) => {
     if (match.type !== "directory") return [{ path: posix.basename(match.path), entry: match }];
@@ -75,7 +79,7 @@ function matchAll(entries: FileEntry[], patterns: string[]): Selection {
 }
 
 /** Times do not count, so that a fresh checkout of the same files finds its steps cached. */
-export function fingerprint({ items, isOneFile }: Selection, { owner }: Placing): string {
+export function fingerprint({ items, isOneFile }: Selection, { owner }: Pick<Placing, "owner">): string {
   const hash = createHash("sha256").update(String(isOneFile));
   for (const { path, entry } of items)
     hash.update(
@@ -84,7 +88,7 @@ export function fingerprint({ items, isOneFile }: Selection, { owner }: Placing)
   return hash.digest("hex");
 }
 
-/** Folders that are there already keep their owners and modes. */
+/** Folders that are there already keep their owners and modes, but for what `placing` imposes. */
 export async function place(
   bench: Workbench,
   files: FileSet,
@@ -99,7 +103,8 @@ export async function place(
     argv: [BUSYBOX, "xargs", "-0", BUSYBOX, "sh", "-c", LIST_FOLDERS, "sh"],
     input: [Buffer.from([destination, ...folders].join("\0"))],
   });
-  const existing = new Set(answer.split("\0"));
+  const existing = new Map(answer.split("\0").map((line) => [line.slice(1), line[0]]));
+  await impose(bench, folders, existing, placing);
   const isRenamed = selection.isOneFile && !destination.endsWith("/") && !existing.has(destination);
   const folder = isRenamed ? posix.dirname(destination) : destination;
   const items = isRenamed
@@ -118,6 +123,31 @@ export async function place(
       argv: [BUSYBOX, "xargs", "-0", BUSYBOX, "chown", "-h", ids],
       cwd: folder,
       input: [Buffer.from(paths.join("\0"))],
+    });
+}
+
+/** Before any file arrives, so that what was a folder or a link still is. */
+async function impose(
+  bench: Workbench,
+  folders: string[],
+  existing: Map<string, string | undefined>,
+  { destination, owner, mode, imposes }: Placing,
+): Promise<void> {
+  const commands = [
+    imposes?.owner && owner && ["chown", "-h", `${owner.uid}:${owner.gid}`],
+    imposes?.mode && mode !== undefined && ["chmod", mode.toString(8)],
+  ].filter((command) => Array.isArray(command));
+  if (commands.length === 0) return;
+  // A folder is listed before those in it, so nothing is reached through a link.
+  const top = posix.resolve(destination);
+  const reached = new Set([top]);
+  for (const path of folders)
+    if (existing.get(path) === "d" && reached.has(posix.dirname(path))) reached.add(path);
+  reached.delete(top);
+  for (const command of reached.size > 0 ? commands : [])
+    await bench.run({
+      argv: [BUSYBOX, "xargs", "-0", BUSYBOX, ...command],
+      input: [Buffer.from([...reached].join("\0"))],
     });
 }
 

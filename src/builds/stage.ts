@@ -7,10 +7,12 @@ import type { CustomImage } from "../layers/stack.ts";
 import type { OciConfig } from "../oci/image.ts";
 import { BUSYBOX, script } from "../templates/toolbox.ts";
 import type { Commission, Workbench } from "../templates/workbench.ts";
-import { fingerprint, type Ids, place, select } from "./copy.ts";
+import { fingerprint, type Ids, place, type Placing, select } from "./copy.ts";
+import { keyOfLoan, lend, type Loan } from "./loans.ts";
+import type { MatchingTime } from "./matching-time.ts";
 import type { Workshop } from "./workshop.ts";
 
-const ROOT: Ids = { uid: 0, gid: 0 };
+export const ROOT: Ids = { uid: 0, gid: 0 };
 const PACKED = "/.glovebox-packed.tar";
 export const MAX_ENV_BYTES = 120 * 1024;
 
@@ -23,6 +25,7 @@ export interface Run {
   env?: Record<string, string> | undefined;
   /** Executable files that are there for this command only, by absolute path. */
   files?: Record<string, string> | undefined;
+  loans?: Loan[] | undefined;
   isOffline?: boolean | undefined;
 }
 
@@ -33,6 +36,9 @@ export interface Copy {
   /** A user, and optionally `:` and a group. Absent means that each file keeps its own. */
   owner?: string | undefined;
   mode?: number | undefined;
+  imposes?: Placing["imposes"];
+  /** For one of several copies that share a limit. */
+  time?: MatchingTime | undefined;
 }
 
 function mapValues(pairs: Record<string, string>, change: (value: string) => string): Record<string, string> {
@@ -44,6 +50,8 @@ export class Stage {
   image: CustomImage;
   /** What an OCI image said of itself, if the stage began with one. */
   readonly inherited: OciConfig | undefined;
+  /** Says more of why its first start failed, if the recipe can. */
+  explainStart: ((cause: unknown) => unknown) | undefined;
   readonly #workshop: Workshop;
   /** Stands for all the steps so far, including those that left no layer. */
   #history = "";
@@ -76,7 +84,14 @@ export class Stage {
     this.image = { ...this.image, env };
   }
 
-  async run({ argv, user = this.image.user, env, files = {}, isOffline = false }: Run): Promise<void> {
+  async run({
+    argv,
+    user = this.image.user,
+    env,
+    files = {},
+    loans = [],
+    isOffline = false,
+  }: Run): Promise<void> {
     const asked = { argv, user, cwd: this.image.workdir ?? "~", env: { ...this.image.env, ...env }, files };
     const { grant, connector } = this.#workshop.openSecrets();
     const granted = {
@@ -86,7 +101,9 @@ export class Stage {
       files: mapValues(files, grant),
     };
     const connect = connector();
-    await this.#change(["run", asked, isOffline], isOffline ? undefined : connect, async (bench) => {
+    const action = ["run", asked, isOffline, ...loans.map(keyOfLoan)];
+    await this.#change(action, isOffline ? undefined : connect, async (bench) => {
+      await lend(bench, loans);
       for (const [path, text] of Object.entries(granted.files))
         await bench.run({ argv: script("lend", "put", path), input: [Buffer.from(text)] });
       await bench.run({
@@ -94,7 +111,7 @@ export class Stage {
         env: { ...this.#workshop.environment, ...granted.env },
         onOutput: this.#workshop.log.addOutput,
       });
-      for (const path of Object.keys(files)) await bench.run({ argv: script("lend", "take", path) });
+      if (loans.length + Object.keys(files).length > 0) await bench.run({ argv: script("lend", "take") });
     });
   }
 
@@ -123,15 +140,20 @@ export class Stage {
     return { uid: Number(uid) || 0, gid: Number(gid) || 0, name, home: home || "/" };
   }
 
-  async copy(files: FileSet, { patterns, destination, owner, mode }: Copy): Promise<void> {
-    const selection = select(files, patterns);
-    const placing = { destination: await this.#absolute(destination), owner: await this.#idsOf(owner), mode };
+  async copy(files: FileSet, { patterns, destination, owner, mode, imposes, time }: Copy): Promise<void> {
+    const selection = select(files, patterns, time);
+    const placing = {
+      destination: await this.#absolute(destination),
+      owner: await this.#idsOf(owner),
+      mode,
+      imposes,
+    };
     await this.#change(["copy", fingerprint(selection, placing), placing], undefined, (bench) =>
       place(bench, files, selection, placing),
     );
   }
 
-  /** What the patterns match in this stage, under its path from the root, to be copied into another. */
+  /** What the patterns match in this stage, under its path from the root, to be copied into another. What Glovebox added is left out. */
   export(patterns: string[]): Promise<FileSet> {
     const relative = patterns.map((pattern) => posix.resolve("/", pattern).slice(1));
     return this.#workshop.recallFiles(this.#keyOf(["export", relative]), (store) =>
@@ -145,7 +167,12 @@ export class Stage {
   /** Starts it once, as a sandbox will, so that a start command that does not work fails the build. */
   async checkStart(): Promise<void> {
     const { start, env } = this.image;
-    if (start) await this.#workshop.tryStart(this.#keyOf(["start", start, env]), this.image, start);
+    if (!start) return;
+    await this.#workshop
+      .tryStart(this.#keyOf(["start", start, env]), this.image, start)
+      .catch((cause: unknown) => {
+        throw this.explainStart?.(cause) ?? cause;
+      });
   }
 
   async #idsOf(owner: string | undefined): Promise<Ids | undefined> {

@@ -1,7 +1,7 @@
 /** `glovebox template build` and `glovebox template import`. */
 import { isUtf8 } from "node:buffer";
 import { existsSync, statSync } from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { Readable } from "node:stream";
 import { PatternMatcher } from "@e2b/dockerfile-utils";
 import { GloveboxError, invalid, messageOf } from "../errors.ts";
@@ -9,6 +9,7 @@ import type { Home } from "../home.ts";
 import { signalStatus } from "./exit.ts";
 import { readFrom } from "./file-argument.ts";
 import { type ListOptions, route, TeamClient } from "./team-client.ts";
+import { readsContext } from "./template-context.ts";
 import { archiveUpload, folderUpload, type Upload } from "./template-upload.ts";
 import { type BuildIds, readLog, splitTag, textOf } from "./template.ts";
 import { formatBytes, note, printable, printJson, printLines } from "./terminal.ts";
@@ -51,9 +52,10 @@ export async function buildTemplate(home: Home, context: string, options: BuildO
     );
   const file = options.file ?? findDockerfile(context);
   const text = await readText(file);
-  const upload = await folderUpload(context, await readIgnoreRules(context, file));
+  const ignored = await readIgnoreRules(context, file);
+  const upload = readsContext(text) ? await folderUpload(context, ignored) : undefined;
   await make(home, naming, upload, options, {
-    fromDockerfile: { text, filesHash: upload.hash, args: options.buildArg, target: options.target },
+    fromDockerfile: { text, filesHash: upload?.hash, args: options.buildArg, target: options.target },
     force: !options.cache,
   });
 }
@@ -73,7 +75,7 @@ export async function importTemplate(
 async function make(
   home: Home,
   naming: Naming,
-  upload: Upload,
+  upload: Upload | undefined,
   options: TemplateOptions,
   recipe: object,
 ): Promise<void> {
@@ -102,7 +104,7 @@ async function make(
   const build = await asking;
   const { templateID, buildID, tags } = build;
   try {
-    await send(api, templateID, upload);
+    if (upload) await send(api, templateID, upload);
     await api.call("POST", route`/v2/templates/${templateID}/builds/${buildID}`, {
       ...recipe,
       startCmd,
@@ -152,10 +154,12 @@ function findDockerfile(context: string): string {
   throw invalid(`There is no Dockerfile in ${context}. Name one with -f.`);
 }
 
-/** The Dockerfile's own rules replace the folder's. */
+/** The Dockerfile's own rules replace the folder's. Where both spellings are there, the one that goes with its name counts. */
 async function readIgnoreRules(context: string, dockerfile: string): Promise<PatternMatcher | undefined> {
-  const own = dockerfile === "-" ? [] : [`${dockerfile}.dockerignore`];
-  const file = [...own, join(context, ".dockerignore")].find((path) => existsSync(path));
+  const endings = [".dockerignore", ".containerignore"];
+  if (/containerfile/i.test(basename(dockerfile))) endings.reverse();
+  const own = dockerfile === "-" ? [] : endings.map((ending) => dockerfile + ending);
+  const file = [...own, ...endings.map((name) => join(context, name))].find((path) => existsSync(path));
   if (!file) return undefined;
   const lines = (await readText(file)).split(/\r\n?|\n/);
   for (const [index, line] of lines.entries())

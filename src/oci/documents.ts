@@ -47,6 +47,8 @@ const Configuration = z.object({
       Env: z.array(Text).nullish(),
       Entrypoint: Words,
       Cmd: Words,
+      Shell: Words,
+      OnBuild: Words,
     })
     .nullish(),
 });
@@ -92,7 +94,7 @@ export function parseConfiguration(bytes: Buffer): { config: OciConfig; diffIds:
   );
   if (os && architecture && `${os}/${architecture}` !== PLATFORM)
     throw wrongPlatform([`${os}/${architecture}`]);
-  const { User, WorkingDir, Env, Entrypoint, Cmd } = config ?? {};
+  const { User, WorkingDir, Env, Entrypoint, Cmd, Shell, OnBuild } = config ?? {};
   return {
     config: {
       user: User?.trim() || undefined,
@@ -100,6 +102,8 @@ export function parseConfiguration(bytes: Buffer): { config: OciConfig; diffIds:
       env: variablesOf(Env ?? []),
       entrypoint: Entrypoint ?? undefined,
       cmd: Cmd ?? undefined,
+      shell: Shell?.length ? Shell : undefined,
+      onBuild: OnBuild?.length ? OnBuild : undefined,
     },
     diffIds: rootfs.diff_ids ?? [],
   };

@@ -15,6 +15,9 @@ export interface OciConfig {
   env: Record<string, string>;
   entrypoint?: string[] | undefined;
   cmd?: string[] | undefined;
+  shell?: string[] | undefined;
+  /** Instructions that a build on the image is meant to begin with. */
+  onBuild?: string[] | undefined;
 }
 
 export interface OciLayer {

@@ -4,13 +4,14 @@ import { symlinkSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { expect } from "vitest";
+import { readsContext } from "../../src/cli/template-context.ts";
 import { folderUpload } from "../../src/cli/template-upload.ts";
 import { finished, glovebox, launch } from "../cli/launcher.ts";
 import { temporaryFolder } from "../images/folders.ts";
 import { until } from "../support/deadlines.ts";
 import { test } from "../support/fixtures.ts";
 import { busyboxEntries, descriptorOf, imageOf, TestRegistry } from "../support/registry.ts";
-import { build, inside } from "./builds.ts";
+import { attempt, build, inside } from "./builds.ts";
 
 /** The lines of the steps that were found in the cache. */
 function cachedIn(log: string): number[] {
@@ -60,7 +61,14 @@ test("a Dockerfile may lie elsewhere, with its own ignore rules and with flags t
   const context = temporaryFolder({ ".dockerignore": "a", a: "", b: "" });
   const text = "FROM base AS one\nCOPY . /files\nCMD false\nFROM one\nRUN false";
   const file = join(temporaryFolder({ other: text, "other.dockerignore": "b\n.*" }), "other");
-  const flags = ["--target", "one", "--start", "ls -A /files >/started", "--ready", "test -s /started"];
+  const flags = [
+    "--target",
+    "one",
+    "--start",
+    "ls -A /files >/tmp/started",
+    "--ready",
+    "test -s /tmp/started",
+  ];
   const run = (...more: string[]) =>
     glovebox(server.home, ["template", "build", context, "-f", file, "-t", "other", ...flags, ...more]);
 
@@ -68,7 +76,7 @@ test("a Dockerfile may lie elsewhere, with its own ignore rules and with flags t
   const again = await run("--no-cache");
 
   expect([again.status, cachedIn(again.stderr)]).toEqual([0, []]);
-  expect(await inside(server, "other", "cat /started")).toEqual(["a"]);
+  expect(await inside(server, "other", "cat /tmp/started")).toEqual(["a"]);
 });
 
 test("a failure says why, and exits with 125", async ({ server }) => {
@@ -84,6 +92,13 @@ test("a failure says why, and exits with 125", async ({ server }) => {
   );
   expect(await run(Buffer.from("FROM base", "utf16le"))).toContain("stdin is not UTF-8");
   expect(await run("FROM base", { ".dockerignore": "a\n[b" })).toContain(".dockerignore, line 2");
+  const podman = {
+    Containerfile: "FROM base\nCOPY a /",
+    ".containerignore": "a",
+    ".dockerignore": "",
+    a: "",
+  };
+  expect(await run("", podman, [])).toContain('nothing to copy at "a"');
   expect(await run("", {}, [])).toContain("There is no Dockerfile");
   expect(await run("", {}, ["-t", "second"])).toContain("A build has one name");
 });
@@ -98,6 +113,7 @@ test("the log is streamed, and Ctrl-C cancels the build", async ({ server }) => 
   await until("the step's output", () => log.includes("\nbegun\n"));
   child.kill("SIGINT");
 
+  expect(log).not.toMatch(/Uploading|these files/);
   expect(await ending).toMatchObject({ status: 130, stderr: expect.stringContaining("cancelled") });
   expect((await server.api("GET", "/templates/slow")).body.buildStatus).toBe("error");
 });
@@ -132,6 +148,7 @@ test("an image comes from a layout, as a folder or a file, or from a registry", 
   const config = {
     Env: ["WORD=image"],
     WorkingDir: "/work",
+    Shell: ["/bin/env", "SHELL_OF=image", "sh", "-c"],
     Entrypoint: ["sh", "-c"],
     Cmd: ["echo own >/started"],
   };
@@ -159,9 +176,29 @@ test("an image comes from a layout, as a folder or a file, or from a registry", 
   }
   expect(await look("imported:file")).toEqual(["image /work"]);
   const text =
-    'FROM tools:1\nCOPY --from=tools:1 /bin/busybox .\nENV WORD=$WORD-more\nCMD ["ls >/started"]\nHEALTHCHECK CMD ["test", "-s", "/started"]';
+    'FROM tools:1\nCOPY --from=tools:1 /bin/busybox .\nRUN touch $SHELL_OF\nENV WORD=$WORD-more\nCMD ["ls >/started"]\nHEALTHCHECK CMD ["test", "-s", "/started"]';
   await build(server, text, { name: "tools" });
-  expect(await look("tools")).toEqual(["image-more /work busybox"]);
+  expect(await look("tools")).toEqual(["image-more /work busybox image"]);
+  await registry.push("tools:2", await imageOf([busyboxEntries()], { config: { OnBuild: ["COPY . /app"] } }));
+  expect((await attempt(server, "FROM tools:2")).failure).toMatch(/^Line 1 .*ONBUILD.*"COPY \. \/app"/);
+});
+
+test("a context is sent only for an instruction that reads it", () => {
+  const reading = [
+    "copy a /",
+    "ADD $SOURCE /",
+    "COPY <<A b /c/\r\nA",
+    "RUN --mount=target=. make",
+    "RUN --mount=type=cache,target=/a --mount=type=bind,source=a,target=b make",
+  ];
+  const others = [
+    "COPY --from=a b /",
+    "ADD https://files.test/$A /",
+    "COPY <<A /a\r\nCOPY a /\r\nA",
+    "RUN --network=none --mount=type=secret,id=a --mount=target=/a,from=b make",
+  ];
+
+  expect([...reading, ...others].filter((line) => readsContext(`FROM base\r\n${line}`))).toEqual(reading);
 });
 
 test("a file that changes after it was hashed is not sent under that hash", async () => {

@@ -2,6 +2,8 @@
 import { execFileSync } from "node:child_process";
 import { gzipSync } from "node:zlib";
 import { describe, expect } from "vitest";
+import { explainStart, type State } from "../../src/builds/dockerfile/state.ts";
+import { GloveboxError } from "../../src/errors.ts";
 import { test } from "../support/fixtures.ts";
 import { ARCHITECTURE, busyboxEntries, tarOf } from "../support/registry-images.ts";
 import { attempt, build, inside, start } from "./builds.ts";
@@ -82,6 +84,52 @@ test("RUN takes every form, in a file with a BOM, CRLF, backticks and lower case
   expect(log).toContainEqual(expect.stringContaining("Nothing is mounted on /var/cache/tool"));
 });
 
+test("a mount is there for its step only, and its files count towards the cache", async ({ server }) => {
+  const text = `
+    FROM base AS tools
+    RUN mkdir -p /made/.sub /app/old && echo tool >/made/.sub/t && echo own | tee /app/lock >/app/old/f \\
+      && ln -s app /link && chown user /app/old && install -m 666 /dev/null /seen
+    FROM tools
+    WORKDIR /app
+    RUN --mount=type=bind,source=lock,target=lock --mount=type=bind,src=alias,dst=new/deep/file \\
+      cat lock new/deep/file >>/seen && echo written | tee lock >kept
+    USER user
+    RUN --mount=type=tmpfs,target=src/tmp --mount=target=. --mount=from=tools,source=/made,target=/opt/a/b \\
+      --mount=type=cache,target=/srv,uid=1000 --mount=type=cache,target=/mnt,mode=0777 \\
+      touch src/tmp/x /srv/x /mnt/x && echo $(ls -A . /opt/a/b/.sub) >>/seen
+    RUN --mount=type=tmpfs,target=/link touch x && ls >>/seen`;
+  const files = { lock: "lent\n", alias: { linkname: "src/main" }, "src/main": "main\n" };
+  const cachedIn = ({ log }: { log: string[] }) =>
+    log.flatMap((line, at) =>
+      line === "Cached" ? log.findLast((l, i) => i < at && l.startsWith("Line"))!.split(":")[0] : [],
+    );
+
+  const { name } = await build(server, text, { files });
+  const again = await build(server, text.replace(/\n.*$/, ""), { files: { ...files, other: "" } });
+
+  expect(
+    await inside(
+      server,
+      name,
+      "cat /seen lock old/f; echo $(ls -A . /opt/a /.glovebox-loans 2>&-); stat -c '%n %U %a' old /srv /mnt /srv/x /link",
+    ),
+  ).toEqual([
+    "lent",
+    "main",
+    ".: alias lock src /opt/a/b/.sub: t",
+    "x",
+    "own",
+    "own",
+    ".: kept lock old",
+    "old user 755",
+    "/srv root 755",
+    "/mnt root 755",
+    "/srv/x user 644",
+    "/link root 777",
+  ]);
+  expect(cachedIn(again)).toEqual(["Line 3", "Line 6", "Line 7"]);
+});
+
 test("COPY places files, folders, globs, links and heredocs", async ({ server }) => {
   const files = {
     a: { content: "A", uid: 7, gid: 7 },
@@ -102,14 +150,16 @@ COPY --link ["a", "b c", "two/"]
 COPY --chown=$OWNER:0 --chmod=750 src/*.js missing* alias current globs/
 COPY src /out/tree
 COPY current/z.js renamed
+COPY .npmrc* no?e ./nowhere/
 COPY <<plain <<-"raw" here/
 $OWNER's "\$x"
 plain
 	$OWNER
 	raw`;
 
-  const { name } = await build(server, text, { files });
+  const { name, log } = await build(server, text, { files });
 
+  expect(log).toContain('Nothing matches ".npmrc*" or "no?e".');
   expect(
     await inside(
       server,
@@ -165,15 +215,23 @@ test("stages build on and copy from each other, and only those that are needed r
   const text = `
     FROM base AS Tools
     ARG WORD=inherited
-    RUN mkdir -p /made/sub && echo $WORD >/made/sub/one && echo 2 >/made/two.txt && chown user /made/two.txt
+    RUN mkdir -p /made/sub /tree/sub /tree/made/sub && echo $WORD >/made/sub/one && echo 2 | tee /made/.dot.txt >/made/two.txt && chown user /made/two.txt
     FROM --platform=linux/s390x no-such-image AS unused
     RUN false
     FROM tools AS child
     RUN echo $WORD >/child && ln -s made/sub /link
+    FROM scratch AS files
+    COPY <<EOF /etc/group
+    root:x:0:
+EOF
     FROM base AS final
+    COPY --from=files / /root-of-files
+    COPY --from=files /none* /
     COPY --from=TOOLS /made /got
     COPY --from=2 child /made/*.txt /link /more/
     COPY --from=base /etc/debian_version /more/
+    RUN mkdir -p /to/sub /real/sub && ln -s /real /to/made
+    COPY --from=tools --chown=user --chmod=750 /tree /to
     FROM final
     RUN false`;
 
@@ -183,29 +241,46 @@ test("stages build on and copy from each other, and only those that are needed r
     await inside(
       server,
       name,
-      "cat /got/sub/one /more/child; stat -c %U /got/two.txt; ls /more; ls /made /child 2>&-; true",
+      "cat /got/sub/one /more/child; stat -c %U /got/two.txt; ls -A /more; ls /made /child 2>&-; true",
     ),
-  ).toEqual(["inherited", "inherited", "user", "child", "debian_version", "one", "two.txt"]);
+  ).toEqual(["inherited", "inherited", "user", ".dot.txt", "child", "debian_version", "one", "two.txt"]);
+  expect(
+    await inside(
+      server,
+      name,
+      "stat -c '%n %U %a' /to /to/sub /real /real/sub; cd /root-of-files; find . | sort",
+    ),
+  ).toEqual([
+    "/to root 755",
+    "/to/sub user 750",
+    "/real root 755",
+    "/real/sub root 755",
+    ".",
+    "./etc",
+    "./etc/group",
+  ]);
 });
 
 test("CMD, ENTRYPOINT and HEALTHCHECK say how a sandbox starts", async ({ server }) => {
   const text = `
     FROM base AS parent
     CMD ["dropped"]
-    HEALTHCHECK --interval=30s --retries=3 CMD test -s /started
+    HEALTHCHECK --interval=30s --retries=3 CMD test -s /tmp/started
     FROM parent AS entry
-    ENTRYPOINT ["sh", "-c", "echo \\"$(id -un) $PWD $*\\" >/started", "sh"]
+    ENTRYPOINT ["sh", "-c", "echo \\"$(id -un) $PWD $*\\" >/tmp/started", "sh"]
     FROM entry AS both
     CMD ["it's", "$HOME"]
     FROM parent AS off
     CMD []`;
   const startedBy = async (template: Promise<{ name: string }>) =>
-    (await inside(server, (await template).name, "cat /started 2>&- || echo nothing"))[0];
+    (await inside(server, (await template).name, "cat /tmp/started 2>&- || echo nothing"))[0];
 
-  expect(await startedBy(build(server, text, { target: "entry" }))).toBe("root /");
-  expect(await startedBy(build(server, text, { target: "both", name: "both" }))).toBe("root / it's $HOME");
-  expect(await startedBy(build(server, "FROM both"))).toBe("root / it's $HOME");
-  expect(await startedBy(build(server, text, { startCmd: "sleep 0.2; echo given >/started" }))).toBe("given");
+  expect(await startedBy(build(server, text, { target: "entry" }))).toBe("user /");
+  expect(await startedBy(build(server, text, { target: "both", name: "both" }))).toBe("user / it's $HOME");
+  expect(await startedBy(build(server, "FROM both"))).toBe("user / it's $HOME");
+  expect(await startedBy(build(server, text, { startCmd: "sleep 0.2; echo given >/tmp/started" }))).toBe(
+    "given",
+  );
   const off = await build(server, text);
   expect(off.log).toContainEqual(expect.stringContaining("HEALTHCHECK is left out"));
   expect(off.log).not.toContainEqual(expect.stringContaining("The first start"));
@@ -223,7 +298,10 @@ describe("an error names its line", () => {
       [String.raw`RUN ["a\u0000"]`, /NUL/],
       ["RUN --security=insecure true", /--security is not supported/],
       ["RUN --network=host true", /--network=host is not supported/],
-      ["RUN --mount=source=a,target=/a true", /type=bind is not supported.*COPY/],
+      ["RUN --mount=from=0,target=/a true", /not a stage before/],
+      ["RUN --mount=type=bind,source=a true", /needs a target/],
+      ["RUN --mount=from=$A,target=/a true", /takes no variables/],
+      ["RUN --mount=type=cache,target=/a,mode=rw true", /mode=rw is not supported/],
       ["RUN --mount=type=ssh true", /type=ssh is not supported/],
       ["RUN --mount=type=cache,target=/a,from=b true", /"from" is not supported/],
       ["RUN --mount=type=secret true", /needs an id/],
@@ -290,8 +368,34 @@ describe("an error names its line", () => {
     expect(await failure("COPY a /b", { a: { linkname: "../../etc/passwd" } })).toMatch(
       /^Line 3 .*nothing to copy/,
     );
+    const chain = Array.from({ length: 39 }, (_, at) => [
+      `l${at}`,
+      { linkname: `${"./".repeat(2000)}l${at + 1}` },
+    ]);
+    const heads = Array.from({ length: 100 }, (_, at) => [`h${at}`, { linkname: "l0" }]);
+    expect(await failure("COPY * /x/", Object.fromEntries([...chain, ...heads]))).toMatch(
+      /^Line 3 .*over 8 MiB of paths/,
+    );
+    expect(await failure("RUN --mount=source=a*,target=/a true", { ab: "" })).toMatch(
+      /^Line 3 .*nothing to mount at "a\*"/,
+    );
+    expect(await failure("RUN --mount=target=. true")).toMatch(/^Line 3 .*mounted on \/\. .*WORKDIR/);
+    expect(await failure('ENTRYPOINT ["sh", "-c"]\nCMD ["exit 4"]\nHEALTHCHECK CMD false')).toMatch(
+      /^Lines 3 and 4 \(ENTRYPOINT .*; CMD .*status 4\.\n.*--start true --ready true/,
+    );
     expect(await failure("USER nobody-here")).toMatch(/^Line 3 .*no user "nobody-here"/);
     expect(await failure('ENV A="${B:?give B}"')).toMatch(/^Line 3 .*give B/);
     expect(await failure("FROM typo")).toMatch(/^Line 3 .*no template "typo"/);
+  });
+
+  // A build would wait ten minutes for this.
+  test("when the health check never succeeds", () => {
+    const state = { healthcheckStep: { id: "5", place: "Line 5", text: "HEALTHCHECK CMD false" } } as State;
+    const late = new GloveboxError("deadline_exceeded", "Too late.");
+
+    expect(String(explainStart(state, {}, late))).toMatch(
+      /Line 5 \(HEALTHCHECK.*Too late.\nHEALTHCHECK NONE/,
+    );
+    expect(explainStart(state, { readyCommand: "false" }, late)).toBe(late);
   });
 });

@@ -10,16 +10,18 @@ const FLAGS: Record<string, string[]> = {
   ADD: ["chown", "chmod", "link", "checksum"],
   HEALTHCHECK: ["interval", "timeout", "start-period", "start-interval", "retries"],
 };
-const MOUNT_OPTIONS: Record<string, string[]> = {
+const MOUNT_OPTIONS = {
+  bind: ["target", "source", "from", "ro", "readonly", "rw", "readwrite"],
+  tmpfs: ["target", "size"],
   secret: ["id", "target", "env", "required", "mode", "uid", "gid"],
   cache: ["id", "target", "sharing", "ro", "readonly", "rw", "readwrite", "mode", "uid", "gid"],
 };
-const MAX_SOURCES = 256;
+const [MAX_SOURCES, MAX_MOUNTS] = [256, 64];
 const GIT_ADDRESS = /^(git@|git:\/\/|ssh:\/\/|https?:\/\/[^#]*\.git(#|$))/;
 
 /** A list is run as it is, and a string by the stage's shell. */
 export type Command = string[] | string;
-export type Mount = { type: "secret" | "cache" } & Partial<Record<string, string>>;
+export type Mount = { type: keyof typeof MOUNT_OPTIONS } & Partial<Record<string, string>>;
 export type Source = { word: string } | { name: string; content: string; expands: boolean };
 
 export interface From {
@@ -122,9 +124,9 @@ export function isUrl(source: string): boolean {
   return /^https?:\/\//.test(source);
 }
 
-export function modeOf(text: string): number {
+export function modeOf(text: string, flag = "--chmod"): number {
   if (/^0?[0-7]{1,4}$/.test(text)) return Number.parseInt(text, 8);
-  throw invalid(`--chmod=${text} is not supported. Give an octal mode, such as 755.`);
+  throw invalid(`${flag}=${text} is not supported. Give an octal mode, such as 755.`);
 }
 
 export function sha256Of(checksum: string): string {
@@ -162,6 +164,7 @@ function readRun({ args, json, heredocs }: DockerfileInstruction, flags: Flags, 
   if (!["default", "none"].includes(network))
     throw invalid(`RUN --network=${network} is not supported. It takes default or none.`);
   const mounts = (flags.get("mount") ?? []).map((text) => readMount(text, words));
+  if (mounts.length > MAX_MOUNTS) throw invalid(`RUN may have ${MAX_MOUNTS} mounts. Mount their folder.`);
   const run = { type: "RUN", mounts, isOffline: network === "none", isProgram: false } as const;
   if (json) return { ...run, command: args };
   const [line, [first]] = [args[0]!, heredocs];
@@ -177,18 +180,25 @@ function readMount(text: string, words: Words): Mount {
   const fields = text.split(",").map((field) => {
     const [name, value = "true"] = splitAtEquals(field);
     words.check(value);
-    return [name.toLowerCase().replace(/^(dst|destination)$/, "target"), value] as const;
+    const option = name
+      .toLowerCase()
+      .replace(/^(dst|destination)$/, "target")
+      .replace(/^src$/, "source");
+    return [option, value] as const;
   });
   const { type: given = "bind", ...options } = Object.fromEntries(fields);
-  const type = given.toLowerCase();
-  if (type !== "secret" && type !== "cache") {
-    const fix = type === "bind" ? " COPY the files instead." : "";
-    throw invalid(`RUN --mount=type=${type} is not supported, only secret and cache.${fix}`);
-  }
-  const unknown = Object.keys(options).find((name) => !MOUNT_OPTIONS[type]!.includes(name));
+  const type = given.toLowerCase() as Mount["type"];
+  if (!Object.hasOwn(MOUNT_OPTIONS, type))
+    throw invalid(
+      `RUN --mount=type=${type} is not supported, only ${Object.keys(MOUNT_OPTIONS).join(", ")}.`,
+    );
+  const unknown = Object.keys(options).find((name) => !MOUNT_OPTIONS[type].includes(name));
   if (unknown !== undefined) throw invalid(`"${unknown}" is not supported in a ${type} mount.`);
   if (!options.target && !(type === "secret" && options.id))
     throw invalid(`A ${type} mount needs ${type === "secret" ? "an id" : "a target"}.`);
+  if (type === "cache" && options.mode && !options.mode.includes("$"))
+    modeOf(words.check(options.mode), "mode");
+  if (options.from) options.from = words.check(checkedFrom(options.from));
   return { ...options, type };
 }
 
@@ -219,9 +229,12 @@ function readCopy(type: Copy["type"], parsed: DockerfileInstruction, flags: Flag
   for (const word of [destination, chown ?? ""]) words.check(word);
   if (chmod && !words.check(chmod).includes("$")) modeOf(chmod);
   if (checksum && !words.check(checksum).includes("$")) sha256Of(checksum);
-  if (from?.includes("$"))
-    throw invalid(`--from takes no variables. Add a stage with "FROM ${from} AS NAME", and copy from that.`);
-  return { type, sources, destination, from, chown, chmod, checksum };
+  return { type, sources, destination, from: from && checkedFrom(from), chown, chmod, checksum };
+}
+
+function checkedFrom(from: string): string {
+  if (!from.includes("$")) return from;
+  throw invalid(`--from takes no variables. Add a stage with "FROM ${from} AS NAME", and take from that.`);
 }
 
 function splitAtEquals(text: string): [name: string, value: string | undefined] {

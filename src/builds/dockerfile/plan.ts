@@ -3,7 +3,7 @@ import { type DockerfileAst, DockerfileSyntaxError, parseDockerfileAst } from "@
 import { GloveboxError, invalid } from "../../errors.ts";
 import { printable } from "../log.ts";
 import type { Step } from "../workshop.ts";
-import { type Arg, type Copy, type From, type Instruction, readInstruction } from "./instructions.ts";
+import { type Arg, type From, type Instruction, readInstruction } from "./instructions.ts";
 import { Allowance, sentence, type Variables, Words } from "./words.ts";
 
 const [MAX_KIB, MAX_INSTRUCTIONS] = [256, 1000];
@@ -21,7 +21,8 @@ export interface PlannedStage {
   /** A string names a template or an image. */
   base: PlannedStage | string;
   platform: string;
-  lines: { step: Step; action: Action; source: PlannedStage | string | undefined }[];
+  /** `sources` has what each `from` of the line stands for. */
+  lines: { step: Step; action: Action; sources: Map<string, PlannedStage | string> }[];
 }
 
 export interface Plan {
@@ -53,16 +54,19 @@ export function planBuild(text: string, args: Record<string, string>, target: st
       const current = stages.at(-1);
       if (action.type === "ARG") for (const [name] of action.variables) unused.delete(name);
       if (action.type === "FROM") stages.push(beginStage(step, action, stages, scope));
-      else if (current) current.lines.push({ step, action, source: undefined });
+      else if (current) current.lines.push({ step, action, sources: new Map() });
       else if (action.type === "ARG") declare(action, scope, globals, globals);
       else throw invalid(`${parsed.name} comes before the first FROM, where only ARG may.`);
     });
   }
   for (const [index, { lines }] of stages.entries())
-    for (const line of lines) {
-      const { step, action } = line;
-      if (action.type === "COPY") line.source = atLine(step, () => sourceOf(action, stages, index));
-    }
+    for (const { step, action, sources } of lines)
+      for (const from of fromsOf(action))
+        if (from)
+          sources.set(
+            from,
+            atLine(step, () => sourceOf(from, stages, index)),
+          );
   return { ...scope, stages: neededFor(findTarget(stages, target), stages), unused: [...unused] };
 }
 
@@ -138,12 +142,12 @@ function beginStage(
   };
 }
 
-function sourceOf(
-  { from }: Copy,
-  stages: PlannedStage[],
-  current: number,
-): PlannedStage | string | undefined {
-  if (from === undefined) return undefined;
+function fromsOf(action: Action): (string | undefined)[] {
+  if (action.type === "RUN") return action.mounts.map(({ from }) => from);
+  return action.type === "COPY" ? [action.from] : [];
+}
+
+function sourceOf(from: string, stages: PlannedStage[], current: number): PlannedStage | string {
   const isNumber = /^\d+$/.test(from);
   const isIt = ({ name }: PlannedStage, index: number): boolean =>
     isNumber ? index === Number(from) : name === from.toLowerCase();
@@ -168,7 +172,7 @@ function neededFor(target: PlannedStage, stages: PlannedStage[]): PlannedStage[]
       throw invalid(
         `${step.place}: This server runs linux/${ARCHITECTURE}, and cannot build for ${platform}.`,
       );
-    for (const other of [base, ...lines.map(({ source }) => source)])
+    for (const other of [base, ...lines.flatMap(({ sources }) => [...sources.values()])])
       if (typeof other === "object") needed.add(other);
   }
   return stages.filter((stage) => needed.has(stage));

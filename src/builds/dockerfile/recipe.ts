@@ -3,13 +3,14 @@ import { GloveboxError, hasCode, invalid, messageOf } from "../../errors.ts";
 import type { FileSet } from "../../file-set.ts";
 import type { Stage } from "../stage.ts";
 import { type Recipe, StepError, type Workshop } from "../workshop.ts";
-import { copy } from "./copy.ts";
+import { copy, type Surroundings } from "./copy.ts";
 import { declare, type Plan, planBuild, type PlannedStage } from "./plan.ts";
 import { run } from "./run.ts";
 import {
   argvOf,
   beginWith,
   continueFrom,
+  explainStart,
   type Overrides,
   startOf,
   type State,
@@ -58,10 +59,17 @@ class Builder {
     return this.#finish(this.#built.get(stages.at(-1)!)!);
   }
 
-  async #apply(state: State, { step, action, source }: PlannedStage["lines"][number]): Promise<void> {
+  async #apply(state: State, { step, action, sources }: PlannedStage["lines"][number]): Promise<void> {
     const [workshop, { words }, { stage }] = [this.#workshop, this.#plan, state];
     const variables = variablesOf(state);
     const expand = (word: string): string => words.expand(word, variables);
+    const around: Surroundings = {
+      workshop,
+      words,
+      variables,
+      stageNamed: (from) => this.#stageOf(sources.get(from)!),
+      context: () => this.#openContext(),
+    };
     switch (action.type) {
       case "ARG":
         return declare(action, this.#plan, state.args, variables);
@@ -71,13 +79,10 @@ class Builder {
         return stage.setVariables(Object.fromEntries(pairs));
       }
       case "RUN":
-        return run(workshop, state, action, expand);
+        return run(state, action, around);
       case "COPY":
-      case "ADD": {
-        const from =
-          typeof source === "string" ? await this.#find(source) : source && this.#built.get(source)!.stage;
-        return copy(stage, action, { workshop, words, variables, from, context: () => this.#openContext() });
-      }
+      case "ADD":
+        return copy(stage, action, around);
       case "WORKDIR": {
         const path = expand(action.word);
         if (path === "") throw invalid("The folder's name is empty.");
@@ -93,14 +98,14 @@ class Builder {
         state.shell = action.argv;
         return;
       case "CMD":
-        [state.cmd, state.ownsCmd] = [argvOf(state, action.command), true];
+        [state.cmd, state.cmdStep, state.ownsCmd] = [argvOf(state, action.command), step, true];
         return;
       case "ENTRYPOINT":
-        state.entrypoint = argvOf(state, action.command);
+        [state.entrypoint, state.entrypointStep] = [argvOf(state, action.command), step];
         if (!state.ownsCmd) state.cmd = [];
         return;
       case "HEALTHCHECK":
-        state.healthcheck = argvOf(state, action.command);
+        [state.healthcheck, state.healthcheckStep] = [argvOf(state, action.command), step];
         return;
       case "IGNORED":
         return;
@@ -121,7 +126,12 @@ class Builder {
         "warn",
       );
     stage.image = { ...stage.image, user, workdir, start };
+    stage.explainStart = (cause) => explainStart(state, this.#dockerfile, cause);
     return stage;
+  }
+
+  async #stageOf(source: PlannedStage | string): Promise<Stage> {
+    return typeof source === "string" ? this.#find(source) : this.#built.get(source)!.stage;
   }
 
   async #find(name: string): Promise<Stage> {

@@ -17,8 +17,8 @@ const FETCH = `
 const DECOMPRESSORS = { fd377a585a00: "xz", "425a68": "bzip2" };
 const TAR_BLOCK = 512;
 
-export function emptyFolder(): FileSet {
-  return { entries: [{ ...entryOf(".", Buffer.alloc(0)), type: "directory" }], async *read() {} };
+export function emptyFolder(mode: number): FileSet {
+  return { entries: [{ ...entryOf(".", Buffer.alloc(0)), type: "directory", mode }], async *read() {} };
 }
 
 export function heredocFile(name: string, text: string): FileSet {

@@ -36,10 +36,14 @@ async function runInOrder(commands, env) {
   return 0;
 }
 
-/** The others lie on `base`, and then take a core each. */
+/** The others lie on `base`, and then take a core each. The interpreter's types are checked against its libraries. */
 async function prepareTemplates() {
+  const typeCheck = [process.execPath, "scripts/typecheck-python.js"];
   const setUp = (...names) =>
-    runInOrder([["./glovebox", "setup", ...names]], { GLOVEBOX_HOME: PREPARED_HOME });
+    runInOrder(
+      [["./glovebox", "setup", ...names], ...(names.includes("code-interpreter-v1") ? [typeCheck] : [])],
+      { GLOVEBOX_HOME: PREPARED_HOME },
+    );
   const wanted = Object.keys(TEMPLATES).filter((name) => picksFrom(TEMPLATES[name]));
   return (await setUp()) || ((await Promise.all(wanted.map((name) => setUp(name)))).find(Boolean) ?? 0);
 }

@@ -10,6 +10,7 @@ import ssl
 import struct
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 MIB = 2**20
@@ -24,15 +25,16 @@ mode, host, protocol, amount = *sys.argv[1:4], int(sys.argv[4])
 folder = Path(__file__).parent
 address = socket.gethostbyname(host), PORTS[protocol]
 block = os.urandom(MIB)
+buffer = bytearray(MIB)
 
 
-def send(link, size):
+def send(link: socket.socket, size: int) -> None:
     for _ in range(size // MIB):
         link.sendall(block)
     link.sendall(block[: size % MIB])
 
 
-def receive(link, size, buffer=bytearray(MIB)):
+def receive(link: socket.socket, size: int) -> None:
     while size > 0:
         count = link.recv_into(buffer, min(size, MIB))
         if count == 0:
@@ -40,7 +42,7 @@ def receive(link, size, buffer=bytearray(MIB)):
         size -= count
 
 
-def serve():
+def serve() -> None:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(folder / "host.pem")
     listener = socket.create_server(address, backlog=4096)
@@ -57,21 +59,21 @@ def serve():
             send(link, 1 if direction == UP else size)
 
 
-def dial():
+def dial() -> socket.socket:
     link = socket.socket()
     link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     link.connect(address)
     return trust.wrap_socket(link, server_hostname=host) if protocol in ("tls", "https") else link
 
 
-def transfer(link, direction, size):
+def transfer(link: socket.socket, direction: int, size: int) -> None:
     link.sendall(ORDER.pack(direction, size))
     if direction == UP:
         send(link, size)
     receive(link, 1 if direction == UP else size)
 
 
-def get(link, path):
+def get(link: socket.socket, path: str) -> None:
     token = os.environ.get("TOKEN", "none")
     link.sendall(f"GET {path} HTTP/1.1\r\nHost: {host}\r\nAuthorization: Bearer {token}\r\n\r\n".encode())
     reply = b""
@@ -84,24 +86,24 @@ def get(link, path):
         reply += link.recv(65536) or sys.exit(f"the reply ended early: {reply}")
 
 
-def milliseconds(work):
+def milliseconds(work: Callable[[], None]) -> float:
     time.sleep(PAUSE_SECONDS)
     start = time.perf_counter()
     work()
     return 1000 * (time.perf_counter() - start)
 
 
-def throughput(direction):
+def throughput(direction: int) -> list[float]:
     with dial() as link:
         return [1000 * amount / milliseconds(lambda: transfer(link, direction, amount * MIB))]
 
 
-def connect_once():
+def connect_once() -> None:
     with dial() as link:
         get(link, "/") if protocol in ("http", "https") else transfer(link, DOWN, 1)
 
 
-def requests():
+def requests() -> list[float]:
     with dial() as link:
         get(link, "/private")
         return [milliseconds(lambda: get(link, "/private")) for _ in range(amount)]

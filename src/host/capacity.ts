@@ -10,6 +10,7 @@ const MIN_AVAILABLE_MEMORY_MIB = 128;
 /** How long one reading of it is trusted. */
 const MEMORY_READING_MS = 500;
 export const MIN_FREE_DISK_MIB = 2048;
+const MIN_FREE_INODES = 200_000;
 
 /** The host's memory, less a share for the server and the system. */
 export function memoryForSandboxesMiB(): number {
@@ -20,6 +21,12 @@ export function memoryForSandboxesMiB(): number {
 export function freeDiskMiB(folder: string): number {
   const { bavail, bsize } = statfsSync(folder);
   return Math.floor((bavail * bsize) / MIB);
+}
+
+/** For a tree of files, which can run a disk out of inodes too. Some file systems have no count of those. */
+export function hasRoom(folder: string): boolean {
+  const { bavail, bsize, files, ffree } = statfsSync(folder);
+  return bavail * bsize >= MIN_FREE_DISK_MIB * MIB && ffree >= Math.min(MIN_FREE_INODES, files / 10);
 }
 
 export class Capacity {

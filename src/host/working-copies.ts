@@ -16,7 +16,7 @@ import { LayerTool, noRoom } from "../lanes/layer-tool.ts";
 import { findProgram } from "../lanes/programs.ts";
 import { Spawner } from "../lanes/spawner.ts";
 import type { Step } from "../lanes/steps.ts";
-import { freeDiskMiB, MIN_FREE_DISK_MIB } from "./capacity.ts";
+import { hasRoom, MIN_FREE_DISK_MIB } from "./capacity.ts";
 
 /** Snapshots never take the space that new sandboxes need. */
 export const RESERVE_BYTES = MIN_FREE_DISK_MIB * MIB;
@@ -43,12 +43,8 @@ const PACKING = [
   "--sort=name",
   "--sparse",
 ];
-const UNPACKING = [
-  "--extract",
-  "--preserve-permissions",
-  "--delay-directory-restore",
-  "--warning=no-timestamp",
-];
+/** Without `--delay-directory-restore`, with which 40,000 folders take 14 s of CPU in place of 0.4. */
+const UNPACKING = ["--extract", "--preserve-permissions", "--warning=no-timestamp"];
 
 /** The spawner has no umask, so a folder that the archive only implies would be writable by all. */
 const WITH_UMASK = 'umask 022 && exec "$@"';
@@ -154,13 +150,13 @@ export class WorkingCopies {
     const spawner = this.#newSpawner();
     const fullDisk = new AbortController();
     const watch = setInterval(() => {
-      if (freeDiskMiB(this.#folder) >= MIN_FREE_DISK_MIB) return;
+      if (hasRoom(this.#folder)) return;
       clearInterval(watch);
       fullDisk.abort();
       void spawner.close();
     }, ROOM_CHECK_MS);
     try {
-      if (freeDiskMiB(this.#folder) < MIN_FREE_DISK_MIB) throw noRoom(RESERVE_BYTES);
+      if (!hasRoom(this.#folder)) throw noRoom(RESERVE_BYTES);
       await mkdir(tree, { recursive: true, mode: 0o755 });
       const copy = createWriteStream(file);
       await pipeline(tar, copy, { signal: fullDisk.signal });
@@ -170,7 +166,7 @@ export class WorkingCopies {
       })
         .then((warnings) => {
           // It only warns of an attribute that it could not set, and a folder that is not opaque shows deleted files.
-          if (warnings.includes("Cannot set")) throw new Error(warnings);
+          if (marks === "overlay" && warnings.includes("Cannot set")) throw new Error(warnings);
         })
         .catch((cause: unknown) => {
           throw new GloveboxError("corrupt", `A layer's archive does not unpack: ${messageOf(cause)}`, {
@@ -214,13 +210,14 @@ export class WorkingCopies {
   }
 }
 
-/** Some tools end a layer with its last file's last byte. Docker takes that, and GNU tar does not. */
+/** Some tools end a layer with its last file's last byte, or leave an empty one with none. Docker takes that, and GNU tar does not. */
 async function* padded(tar: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
   let size = 0;
   for await (const bytes of tar) {
     size += bytes.length;
     yield bytes;
   }
+  if (size === 0) yield Buffer.alloc(2 * TAR_BLOCK_BYTES);
   if (size > TAR_BLOCK_BYTES && size % TAR_BLOCK_BYTES > 0)
     yield Buffer.alloc(TAR_BLOCK_BYTES - (size % TAR_BLOCK_BYTES));
 }

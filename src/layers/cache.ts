@@ -148,6 +148,14 @@ export class LayerCache {
     this.#writeBehind(evicted.map((entry) => this.#deletionOf(entry)));
   }
 
+  /** Evicts all that is unused, and waits for the space. Resolves to whether there was any. */
+  async makeRoom(): Promise<boolean> {
+    if (this.unused().length === 0) return false;
+    this.trim(0);
+    await this.#parts.layers.untilRemoved();
+    return true;
+  }
+
   #sweep(): void {
     const { store, layers, budgetBytes } = this.#parts;
     if (this.#entries.size === 0) return;

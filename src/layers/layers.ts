@@ -254,6 +254,11 @@ export class Layers {
 
   async close(): Promise<void> {
     await this.#errands.close();
+    await this.untilRemoved();
+  }
+
+  /** Waits for the working copies that nothing holds to be gone. */
+  async untilRemoved(): Promise<void> {
     while (this.#background.size > 0) await Promise.all(this.#background);
   }
 

@@ -86,13 +86,18 @@ export function checkDocumentSize(what: string, size: number): void {
     throw invalid(`${what} is over the limit of ${MAX_DOCUMENT_BYTES / 2 ** 20} MiB.`);
 }
 
+/** Some tools write the kernel's names. */
+export function platformNamed(os = "", architecture = ""): string {
+  return `${os}/${architecture.replace(/^x86[_-]64$/, "amd64").replace("aarch64", "arm64")}`;
+}
+
 export function parseConfiguration(bytes: Buffer): { config: OciConfig; diffIds: string[] } {
   const { os, architecture, rootfs, config } = parseDocument(
     "The image's configuration",
     Configuration,
     bytes,
   );
-  if (os && architecture && `${os}/${architecture}` !== PLATFORM)
+  if (os && architecture && platformNamed(os, architecture) !== PLATFORM)
     throw wrongPlatform([`${os}/${architecture}`]);
   const { User, WorkingDir, Env, Entrypoint, Cmd, Shell, OnBuild } = config ?? {};
   return {

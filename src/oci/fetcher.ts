@@ -126,7 +126,16 @@ export class Fetcher implements BlobSource {
   ): Promise<T> {
     const { pauses } = this.#parts;
     for (;;) {
-      for (const repository of this.#order.filter((each) => tries.hasHope(each))) {
+      const hopeful = this.#order.filter((each) => tries.hasHope(each));
+      // A pause that another pull began costs this one no try.
+      const sharedMs = Math.min(...hopeful.map((each) => this.#pauseOf(each)));
+      if (hopeful.length > 0 && sharedMs > 0 && (tries.waitedMs += sharedMs) < MAX_ROUNDS * MAX_WAIT_MS) {
+        await sleep(sharedMs + this.#backoff(tries), undefined, { signal }).catch(() =>
+          signal.throwIfAborted(),
+        );
+        continue;
+      }
+      for (const repository of hopeful) {
         if (this.#pauseOf(repository) > 0) continue;
         try {
           const result = await ask(repository);
@@ -151,8 +160,10 @@ export class Fetcher implements BlobSource {
     const { repositories } = this.#parts;
     const hopeful = repositories.filter((each) => tries.hasHope(each));
     const backoffMs = this.#backoff(tries);
+    const pauses = hopeful.map((each) => this.#pauseOf(each));
+    // The last round is one in which every place can be asked.
+    const pauseMs = tries.rounds === MAX_ROUNDS - 2 ? Math.max(...pauses) : Math.min(...pauses);
     if (hopeful.length === 0 || ++tries.rounds === MAX_ROUNDS) throw tries.verdict(repositories);
-    const pauseMs = Math.min(...hopeful.map((each) => this.#pauseOf(each)));
     await sleep(pauseMs + backoffMs, undefined, { signal }).catch(() => signal.throwIfAborted());
   }
 
@@ -169,6 +180,7 @@ export class Fetcher implements BlobSource {
 /** How the tries for one part have gone. */
 class Tries {
   rounds = 0;
+  waitedMs = 0;
   readonly failures: Map<Repository, GloveboxError>;
 
   constructor(failures: Iterable<[Repository, GloveboxError]> = []) {

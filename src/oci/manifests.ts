@@ -10,6 +10,7 @@ import {
   parseDocument,
   PLATFORM,
   wrongPlatform,
+  platformNamed,
 } from "./documents.ts";
 import { DamagedCopy, MAX_OCI_LAYERS, type OciImage, type OciLayer } from "./image.ts";
 
@@ -56,7 +57,8 @@ export async function imageOfManifest(bytes: Buffer, source: BlobSource, depth =
 /** Takes the entry for this host. Of several variants it takes the plainest, which every processor can run. */
 export async function imageAmong(entries: Descriptor[], source: BlobSource, depth = 0): Promise<OciImage> {
   if (depth === MAX_NESTING) throw invalid(`The image's indexes are nested over ${MAX_NESTING} deep.`);
-  const platformOf = ({ platform }: Descriptor): string => `${platform?.os}/${platform?.architecture}`;
+  const platformOf = ({ platform }: Descriptor): string =>
+    platformNamed(platform?.os, platform?.architecture);
   const variantOf = ({ platform }: Descriptor): string => platform?.variant ?? "";
   const chosen =
     entries

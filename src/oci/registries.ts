@@ -1,5 +1,6 @@
 /** Finds images in registries, for teams, by the operator's settings. */
 import { LRUCache } from "lru-cache";
+import { invalid } from "../errors.ts";
 import type { RuleSet } from "../gate/charter.ts";
 import type { Egress } from "../gate/endpoint.ts";
 import type { RegistryOptions } from "../options.ts";
@@ -73,6 +74,10 @@ export class Registries {
     { signal, login }: { signal: AbortSignal; login?: Login | undefined },
   ): Promise<OciImage> {
     const { registry, version } = reference;
+    if (login && login.type !== "registry" && reference.isShort)
+      throw invalid(
+        `The image's name has no registry, and a cloud's keys are not sent to ${registry} unasked. Put the registry's host in front.`,
+      );
     const { transport, pauses } = this.#clientOf(teamId);
     const mirrors = this.#mirrors.filter((mirror) => mirror.registry === registry);
     const places = [

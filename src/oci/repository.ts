@@ -36,21 +36,17 @@ export class Repository {
   async get(path: string, headers: OutgoingHttpHeaders, signal: AbortSignal): Promise<Reply> {
     const { transport, isTrusted } = this.#parts;
     const url = new URL(`/v2/${this.#name}/${path}`, this.url);
-    const send = (authorization: string | undefined): Promise<Reply> =>
-      transport.send({
-        url,
-        isTrusted,
-        signal,
-        headers: { ...headers, ...(authorization && { authorization }) },
-      });
+    const send = (authorization: string | undefined, to = { url, isTrusted }): Promise<Reply> =>
+      transport.send({ ...to, signal, headers: { ...headers, ...(authorization && { authorization }) } });
     let reply = await send(this.#authorization);
-    // A host that a redirect led to must not get to choose where the login goes.
     if (reply.status === 401 && reply.url.origin === url.origin) {
-      const challenges = parseChallenges(reply.message.headers["www-authenticate"] ?? "");
-      const said = await reply.said();
-      this.#authorization = await this.#answer(challenges, signal);
-      if (!this.#authorization) throw this.#denied(said);
+      this.#authorization = await this.#answer(reply, this.#parts, signal);
       reply = await send(this.#authorization);
+    }
+    // A redirect may lead to another registry, which gets neither the login nor the operator's trust.
+    if (reply.status === 401 && reply.url.origin !== url.origin) {
+      const stranger = { url: reply.url, isTrusted: false };
+      reply = await send(await this.#answer(reply, stranger, signal), stranger);
     }
     if (reply.status === 200 || reply.status === 206) return reply;
     if (reply.status === 401 || reply.status === 403) throw this.#denied(await reply.said());
@@ -63,12 +59,21 @@ export class Repository {
     );
   }
 
-  async #answer(challenges: Challenge[], signal: AbortSignal): Promise<string | undefined> {
-    const { transport, isTrusted, credentials } = this.#parts;
-    const basic = (this.#basic ??=
-      credentials && `Basic ${Buffer.from(await credentials(signal)).toString("base64")}`);
+  async #answer(
+    refusal: Reply,
+    { isTrusted, credentials }: Pick<RepositoryParts, "isTrusted" | "credentials">,
+    signal: AbortSignal,
+  ): Promise<string> {
+    const { transport } = this.#parts;
+    const challenges = parseChallenges(refusal.message.headers["www-authenticate"] ?? "");
+    const said = await refusal.said();
+    const basic =
+      credentials && (this.#basic ??= `Basic ${Buffer.from(await credentials(signal)).toString("base64")}`);
     const bearer = challenges.find(({ scheme }) => scheme === "bearer")?.parameters;
-    if (!bearer) return challenges.some(({ scheme }) => scheme === "basic") ? basic : undefined;
+    if (!bearer) {
+      if (basic && challenges.some(({ scheme }) => scheme === "basic")) return basic;
+      throw this.#denied(said);
+    }
 
     const url = URL.parse(bearer.get("realm") ?? "");
     if (!url)

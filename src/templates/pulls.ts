@@ -15,11 +15,14 @@ import { DamagedCopy, type Login, type OciConfig, type OciImage, type OciLayer }
 import type { Reference } from "../oci/reference.ts";
 import type { Registries } from "../oci/registries.ts";
 import { script, type Toolbox } from "./toolbox.ts";
-import type { Workbenches } from "./workbench.ts";
+import type { Workbench, Workbenches } from "./workbench.ts";
 
 const DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 /** One team's slow registry must leave room for the others. */
 const LAYERS_AT_ONCE = { host: 16, team: 8, image: 3 };
+const PREPARATIONS_AT_ONCE = 8;
+/** A registry that only trickles must give its place up in the end. */
+const MAX_DOWNLOAD_MS = 2 * 3600_000;
 const MAX_JOBS_PER_TEAM = 256;
 /** For adding Glovebox's files, which is a handful of writes unless the image was made to stall them. */
 const PREPARE_MS = 60_000;
@@ -57,7 +60,9 @@ export class Pulls {
   readonly #parts: Parts;
   readonly #downloads = pLimit(LAYERS_AT_ONCE.host);
   readonly #downloadsByTeam = new Map<string, LimitFunction>();
+  readonly #preparations = pLimit(PREPARATIONS_AT_ONCE);
   readonly #jobs = new Map<string, Job<void> & { teamId: string }>();
+  readonly #loadings = new Set<Promise<unknown>>();
   readonly #closing = new AbortController();
 
   constructor(parts: Parts) {
@@ -123,14 +128,19 @@ export class Pulls {
         for (const release of releases) release();
       }
     };
-    return cache.obtain(teamId, `image/${image.id}/${tools.layers.join()}`, make).finally(tools.release);
+    const loading = cache.obtain(teamId, `image/${image.id}/${tools.layers.join()}`, make).finally(() => {
+      tools.release();
+      this.#loadings.delete(loading);
+    });
+    this.#loadings.add(loading);
+    return unlessAborted(loading, options.signal);
   }
 
   async close(): Promise<void> {
     this.#closing.abort(
       new GloveboxError("sandbox_capacity_unavailable", "The server is stopping. Try again."),
     );
-    await Promise.allSettled(Array.from(this.#jobs.values(), ({ result }) => result));
+    await Promise.allSettled([...Array.from(this.#jobs.values(), ({ result }) => result), ...this.#loadings]);
   }
 
   async #prepare(
@@ -142,22 +152,19 @@ export class Pulls {
     const { layers, workbenches } = this.#parts;
     const flat = await layers.flatten(teamId, image);
     releases.push(flat.release);
-    const deadline = AbortSignal.timeout(PREPARE_MS);
-    const commission = { teamId, signal: AbortSignal.any([signal, deadline]) };
-    const prepare = { argv: script("prepare", image.workdir ?? "/") };
-    return workbenches
-      .change(commission, { ...image, layers: flat.layers }, async (bench) => {
-        await bench.run(prepare);
-        await bench.run({ argv: ["/bin/bash", "-c", ":"], user: image.user });
-      })
-      .catch((cause: unknown) => {
-        const isImagesFault =
-          cause instanceof GloveboxError && ["invalid_argument", "unauthenticated"].includes(cause.code);
-        if (!isImagesFault && !deadline.aborted) throw cause;
-        throw new GloveboxError("invalid_argument", `No command can run in the image. ${messageOf(cause)}`, {
-          cause,
-        });
+    const prepare = async (bench: Workbench): Promise<void> => {
+      await bench.run({ argv: script("prepare", image.workdir ?? "/"), timeoutMs: PREPARE_MS });
+      await bench.run({ argv: ["/bin/bash", "-c", ":"], user: image.user, timeoutMs: PREPARE_MS });
+    };
+    return this.#preparations(() =>
+      workbenches.change({ teamId, signal }, { ...image, layers: flat.layers }, prepare),
+    ).catch((cause: unknown) => {
+      signal.throwIfAborted();
+      if (!hasCode(cause, "invalid_argument", "unauthenticated")) throw cause;
+      throw new GloveboxError("invalid_argument", `No command can run in the image. ${messageOf(cause)}`, {
+        cause,
       });
+    });
   }
 
   /**
@@ -181,7 +188,8 @@ export class Pulls {
       if ((tally.unpacked += bytes) > maxImageBytes) throw tooLarge(maxImageBytes);
     };
     const failure = new AbortController();
-    const stop = AbortSignal.any([signal, failure.signal]);
+    const stop = failure.signal;
+    const onAbort = (): void => failure.abort(signal.reason);
 
     const fetch = async (layer: OciLayer): Promise<string> => {
       let [arrived, counted] = [0, 0];
@@ -199,16 +207,22 @@ export class Pulls {
         }
       }
       const unpack = (id: string): Promise<LayerSize> =>
-        copies.unpackOci(id, tar()).catch((error: unknown) => {
-          if (!(error instanceof DamagedCopy)) throw blame(layer, error);
+        copies.unpackOci(id, tar()).catch(async (error: unknown) => {
+          const mayRetry =
+            error instanceof DamagedCopy || (hasCode(error, "disk_full") && (await cache.makeRoom()));
+          if (!mayRetry) throw blame(layer, error);
           tally.arrived -= arrived;
           tally.unpacked -= counted;
           [arrived, counted] = [0, 0];
           return unpack(id);
         });
+      const download = (): Promise<HeldLayers> => {
+        const deadline = setTimeout(() => failure.abort(tooSlow(layer)), MAX_DOWNLOAD_MS);
+        return layers.make(teamId, unpack).finally(() => clearTimeout(deadline));
+      };
       stop.throwIfAborted();
       const held = await cache.obtain(teamId, `layer/${layer.diffId}`, async () => ({
-        ...(await this.#inLine(teamId, () => layers.make(teamId, unpack))),
+        ...(await this.#inLine(teamId, download)),
         data: null,
       }));
       releases.push(held.release);
@@ -221,9 +235,12 @@ export class Pulls {
 
     if (total > maxImageBytes) throw tooLarge(maxImageBytes);
     const limit = pLimit(LAYERS_AT_ONCE.image);
+    signal.throwIfAborted();
+    signal.addEventListener("abort", onAbort);
     const ids = await Promise.all(
       wanted.map((layer) => limit(fetch, layer).catch((error: unknown) => failure.abort(error))),
     );
+    signal.removeEventListener("abort", onAbort);
     stop.throwIfAborted();
     const all = ids as string[];
     const bottom = all.findLastIndex((id) => copies.hidesAll(id));
@@ -245,6 +262,25 @@ function blame({ diffId }: OciLayer, cause: unknown): unknown {
     "invalid_argument",
     `The image's layer ${shortDigest(diffId)} is refused. ${messageOf(cause)}`,
     { cause },
+  );
+}
+
+/** `work` may be waiting behind another's download. It stops by itself when its turn comes. */
+function unlessAborted(work: Promise<Pulled>, signal: AbortSignal): Promise<Pulled> {
+  return new Promise((resolve, reject) => {
+    const leave = (): void => reject(signal.reason);
+    if (signal.aborted) leave();
+    signal.addEventListener("abort", leave);
+    void work
+      .then((pulled) => (signal.aborted ? pulled.release() : resolve(pulled)), reject)
+      .finally(() => signal.removeEventListener("abort", leave));
+  });
+}
+
+function tooSlow({ diffId }: OciLayer): GloveboxError {
+  return new GloveboxError(
+    "registry_unavailable",
+    `The image's layer ${shortDigest(diffId)} did not arrive within ${MAX_DOWNLOAD_MS / 3600_000} hours. Use a nearer mirror.`,
   );
 }
 

@@ -32,6 +32,7 @@ export interface Task {
   user?: string | undefined;
   cwd?: string | undefined;
   env?: Record<string, string> | undefined;
+  timeoutMs?: number | undefined;
   input?: AsyncIterable<Buffer> | Iterable<Buffer> | undefined;
   onOutput?: ((bytes: Buffer, isError: boolean) => void) | undefined;
 }
@@ -125,8 +126,9 @@ export class Workbench {
   }
 
   /** Fails, quoting the end of its output, unless it exits with 0. */
-  async run({ argv, user = "0:0", cwd = "/", env = {}, input, onOutput }: Task): Promise<void> {
-    const command = { argv, user, cwd, env, stdin: input !== undefined, description: "" };
+  async run({ argv, user = "0:0", cwd = "/", env = {}, timeoutMs, input, onOutput }: Task): Promise<void> {
+    const timeout = timeoutMs ? { ms: timeoutMs, sparesChildren: false } : undefined;
+    const command = { argv, user, cwd, env, timeout, stdin: input !== undefined, description: "" };
     const { pid, events } = await this.guest.commands.start(command, {
       wholeCharacters: true,
       signal: this.#signal,
@@ -175,7 +177,8 @@ export class Workbench {
   }
 }
 
-function describe({ code, signal, outOfMemory }: Exit): string {
+function describe({ code, signal, timedOut, outOfMemory }: Exit): string {
+  if (timedOut) return "It did not end in time";
   if (outOfMemory) return "It ran out of memory. Give the template more";
   const name = Object.entries(constants.signals).find(([, number]) => number === signal)?.[0];
   return code === undefined

@@ -147,6 +147,7 @@ test("whiteouts, opaque folders, owners and links come out as the specification 
     busybox,
     repeated,
     await layerOf([], "none"),
+    await layerOf(Buffer.alloc(0)),
     {
       "t/.wh.gone": "",
       "t/.wh.tree": "",

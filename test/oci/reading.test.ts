@@ -293,13 +293,14 @@ test("a registry that stalls is asked again, and one that keeps failing is given
   const ownPorts = new Set<number>();
   const fence = new Fence({ allowPrivate: [], mirrors: [], ownPorts });
   const trust = () => createSecureContext();
-  const registries = new Registries({
+  const settings = {
     registry: [`http://${host}`],
-    egress: { fence, trust, resolver: new Resolver([]), dialer: new Dialer({}, fence, trust) },
+    egress: { fence, trust, resolver: new Resolver([], "/etc/hosts"), dialer: new Dialer({}, fence, trust) },
     ruleSetsOf: () => [],
     secrets: { loginFor: () => undefined },
     patience: { stallMs: scaled(700), firstRetryMs: 1 },
-  });
+  };
+  const registries = new Registries(settings);
   onTestFinished(() => {
     registries.close();
     http.close().closeAllConnections();
@@ -321,6 +322,21 @@ test("a registry that stalls is asked again, and one that keeps failing is given
     message: `${host} answered 502.`,
   });
   expect(asked).toBe(5);
+
+  // A mirror that is down must not use up the tries while the registry is waited for.
+  const mirrored = new Registries({
+    ...settings,
+    registryMirror: [`${host}=http://${host.replace("127.0.0.1", "localhost")}/down`],
+  });
+  onTestFinished(() => mirrored.close());
+  const limits = [{ "retry-after": "1" }];
+  mock.fault = ({ url }, response) =>
+    url!.includes("/down/")
+      ? response.writeHead(502).end()
+      : limits[0] && response.writeHead(429, limits.pop()).end();
+  expect((await mirrored.resolve("team", mirrored.parse(`${host}/app:1`), { signal })).id).toBe(
+    image.config.digest,
+  );
 
   ownPorts.add((http.address() as AddressInfo).port);
   await expect(resolve()).rejects.toThrow(/that is the Glovebox API/);

@@ -214,13 +214,55 @@ test("a host that a redirect leads to cannot ask for the login, and a false cert
   expect(await pull(server, registry.reference, team.apiKey)).toEqual(
     refusal("permission_denied", /refused/),
   );
-  expect(thief.requests.map(({ url, headers }) => [url, headers.authorization])).toEqual([["/", undefined]]);
+  expect(thief.requests.map(({ url, headers }) => [url.split("?")[0], headers.authorization])).toEqual([
+    ["/", undefined],
+    ["/token", undefined],
+  ]);
 
   const impostor = await serve(network, await newImage(), { identity: thief.identity });
   expect(await pull(server, impostor.reference)).toEqual(
     refusal("registry_unavailable", /certificate .* is not trusted/),
   );
   expect(impostor.host.requests).toEqual([]);
+});
+
+test("a name may redirect to another registry, which is asked as a stranger", async ({ network, server }) => {
+  const real = await serve(network, await newImage());
+  const auth = await network.site({ handler: (_, response) => response.end('{"token":"public"}') });
+  real.fault = demand("Bearer public", `Bearer realm="https://${auth.name}/"`);
+  const vanity = await network.site({
+    handler: ({ url }, response) =>
+      response.writeHead(307, { location: `https://${real.host.name}${url}` }).end(),
+  });
+
+  expect(await pull(server, `${vanity.name}/app:1`)).toEqual({ templateID: `${vanity.name}/app:1` });
+  expect(authorizations(vanity)).toEqual([undefined]);
+  const forgetful = Template().fromGCPRegistry("project/app", { serviceAccountJSON: {} });
+  await expect(Template.build(forgetful, "forgetful", server.sdk)).rejects.toThrow("has no registry");
+});
+
+test("a build that waits for another's download can be cancelled", async ({ network, server }) => {
+  const image = await newImage();
+  const registry = await serve(network, image);
+  const held: (() => void)[] = [];
+  registry.fault = (request, response, blob) =>
+    isFor(request, image.layers[0]!) && held.push(() => response.end(blob!.bytes));
+  const pulling = pull(server, registry.reference);
+  await expect.poll(() => held.length).toBe(1);
+  const build = await Template.buildInBackground(
+    Template().fromImage(registry.reference),
+    "behind",
+    server.sdk,
+  );
+  await expect
+    .poll(() => registry.host.requests.filter((request) => isFor(request, image.config)).length)
+    .toBe(2);
+
+  await server.api("POST", `/templates/behind/builds/${build.buildId}/cancel`);
+
+  expect((await Template.getBuildStatus(build, server.sdk)).reason?.message).toContain("cancelled");
+  held[0]!();
+  expect(await pulling).toEqual({ templateID: registry.reference });
 });
 
 test("concurrent pulls are one, which waits out a 429, tries again and goes on from where it broke off", async ({

@@ -1,8 +1,9 @@
 import { execFileSync } from "node:child_process";
-import { readdirSync } from "node:fs";
+import { readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
-import { freeDiskMiB, MIN_FREE_DISK_MIB } from "../../src/host/capacity.ts";
+import { freeDiskMiB, hasRoom, MIN_FREE_DISK_MIB } from "../../src/host/capacity.ts";
+import { temporaryFolder } from "../images/folders.ts";
 import { PATIENCE_MS, until } from "../support/deadlines.ts";
 import { createOn, endReasonOf, test } from "../support/fixtures.ts";
 import { failureOf, sh } from "../support/shell.ts";
@@ -57,5 +58,17 @@ test("a nearly full host disk refuses creates, and ends the sandbox that uses th
     await expect.poll(() => server.sandboxFolders(), { timeout: 3 * PATIENCE_MS }).not.toContain(pooled);
   } finally {
     await server.stop({ killSandboxes: true }).finally(() => run("umount", "--lazy", server.home.lanes));
+  }
+});
+
+test("a disk that is out of inodes has no room for a layer, whatever its free space", () => {
+  const folder = temporaryFolder();
+  run("mount", "-t", "tmpfs", "-o", "size=4g,nr_inodes=100", "tmpfs", folder);
+  try {
+    expect(hasRoom(folder)).toBe(true);
+    for (let name = 0; name < 95; name++) writeFileSync(join(folder, String(name)), "");
+    expect(hasRoom(folder)).toBe(false);
+  } finally {
+    run("umount", folder);
   }
 });

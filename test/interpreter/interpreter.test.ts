@@ -62,6 +62,21 @@ async function abandon(code: string, language = "python"): Promise<void> {
   throw new Error("The cell ended without printing.");
 }
 
+/** Resolves once the cell that counts in /tmp/at is held up, to how far it came. */
+const untilStalled = () =>
+  sh(sandbox, 'until a=$(cat /tmp/at); sleep .3; [ "$a" = "$(cat /tmp/at)" -a "$a" ]; do :; done; echo $a');
+
+/** Starts a flood and reads none of it, as the SDK does once `onStdout` has thrown. */
+async function stall(context_id?: string) {
+  const code = "for i in range(10**6): print('x' * 500_000); open('/tmp/at', 'w').write(str(i))";
+  const response = await fetchFrom("POST", `${server.url}/execute`, {
+    headers: asOwner(),
+    json: { code, context_id },
+  });
+  await untilStalled();
+  return response;
+}
+
 describe("Python", () => {
   test("starts with pandas and matplotlib loaded, and no trace of that", async () => {
     const { results, executionCount } = await succeed(
@@ -109,6 +124,32 @@ describe("Python", () => {
     expect((await next)?.text).toBe("1");
   });
 
+  test("survives what a cell does to its streams", async () => {
+    const closeLog = "sys.stdout = open('/tmp/log', 'w'); sys.stdout.close()";
+    for (const code of [closeLog, "sys.stdout.close(); sys.stderr = None", "os.close(1)"]) {
+      await succeed(code);
+      expect(await run("print(x); print(x, file=sys.stderr)"), code).toMatchObject({
+        stdout: "20\n",
+        stderr: "20\n",
+      });
+    }
+    expect((await succeed(`${closeLog}; x`)).text).toBe("20");
+    expect((await succeed(`${closeLog}; display(x)`)).results).toHaveLength(1);
+    expect((await run(`${closeLog}; half(0)`)).error?.name).toBe("ZeroDivisionError");
+    const besideNode = `import subprocess
+with subprocess.Popen(["node", "-e", "process.stdout; process.stdin.resume()"], stdin=subprocess.PIPE):
+    while os.get_blocking(1): time.sleep(.01)
+    print('x' * 10**6)`;
+    expect((await succeed(besideNode)).stdout.length).toBe(10 ** 6 + 1);
+    await succeed("os.set_blocking(1, False)");
+    expect((await succeed("os.get_blocking(1)")).text).toBe("True");
+  });
+
+  test("an interrupted cell has time to clean up", async () => {
+    await abandon("try: print(1); time.sleep(600)\nfinally: time.sleep(1.3); saved = 1");
+    expect((await run("saved")).text).toBe("1");
+  });
+
   test("imports what pip has installed, and the user's own modules", async () => {
     await sandbox.files.write("charts.py", "mine = 1");
     await sh(
@@ -146,6 +187,32 @@ loop = []; loop.append(loop); display(loop, [object()])
     ]);
   });
 
+  test("keeps awkward data right, and leaves out only the form that cannot be sent", async () => {
+    const { results, error } = await run(`
+import math
+display(pd.DataFrame([[1, 2, 3]], columns=["a", "a", "a.1"]), {1: "n", "1": "s"})
+times = np.array(["2025-01-02", "2025-01-02T03:04:05.000000006", "NaT"], "datetime64[ns]")
+display([times, times[0], np.array([(times[0], 1)], "datetime64[ns], int")], [times[:1] - times[0]])
+display(pd.DataFrame({"text": ["x" * 40_000] * 1000}), pd.DataFrame({"text": ["é" * 40_000] * 150}))
+sys.set_int_max_str_digits(0); display([math.factorial(3000)], JSON([math.factorial(3000), 1]))
+kernel = get_ipython().kernel; sent = kernel.send_response(kernel.iopub_socket, "display_data", {"data": 1})`);
+    const day = "2025-01-02T00:00:00";
+    const tooLarge = { hasHtml: true, data: undefined };
+    expect(
+      results.map(({ data, json, text, html }) => ({ data, json, text, hasHtml: !!html })),
+    ).toMatchObject([
+      { data: { a: [1], "a.2": [2], "a.1": [3] } },
+      { json: { 1: "n", "1.1": "s" } },
+      { json: [[day, "2025-01-02T03:04:05.000000006", null], day, [[day, 1]]] },
+      { json: undefined },
+      tooLarge,
+      tooLarge,
+      { text: expect.stringMatching(/^\[41493/), json: undefined },
+      { json: [null, 1] },
+    ]);
+    expect(error?.name).toBe("ResultUnreadable");
+  });
+
   test("gives a figure as a PNG, with its data", async () => {
     const { results } = await succeed(`
 import matplotlib.pyplot as plt
@@ -175,7 +242,7 @@ plt.show()`);
   test("reads each type of chart", async () => {
     const { results } = await succeed(`
 import datetime
-figure, axes = plt.subplots(11); figure.suptitle("All"); axes = iter(axes)
+figure, axes = plt.subplots(15); figure.suptitle("All"); axes = iter(axes)
 scatter = next(axes); figure.colorbar(scatter.scatter(["a"], [100], c=[1], label="dots")); scatter.set_yscale("log")
 next(axes).plot([datetime.date(2025, 1, 2)], [1])
 pd.Series([5, 6], pd.date_range("2025-01-01", periods=2, freq="MS")).plot(ax=next(axes))
@@ -186,6 +253,10 @@ next(axes).pie([1, 3], labels=["small", "large"], shadow=True)
 next(axes).boxplot([[1, 2, 3, 4, 50], [5, 6, 7]], tick_labels=["one", "two"], showmeans=True)
 next(axes).boxplot([1, 2, 3, 4, 50], orientation="horizontal", patch_artist=True, notch=True)
 next(axes).imshow([[1]])
+thin = next(axes); thin.plot(["01-01", "01-02", "01-03"], [1, 2, 3]); thin.set_xticks([0, 2])
+thin = next(axes); thin.bar(range(4), 1); thin.set_xticks([0, 3], ["midnight", "3"])
+thin = pd.Series(1, list("pqr")).plot.bar(ax=next(axes)); thin.set_xticks([0, 2])
+thin = next(axes); thin.hist([0, 1, 2], bins=2); thin.set_xticks([0, 1, 2])
 plt.close(); figure`);
     const box = { min: 1, first_quartile: 2, median: 3, third_quartile: 4, max: 4, outliers: [50] };
     const bars = (...all: [string, number, string][]) =>
@@ -221,6 +292,12 @@ plt.close(); figure`);
         },
         { type: "box_and_whisker", elements: [box] },
         { type: "unknown", elements: [] },
+        { elements: [{ points: [1, 2, 3].map((day) => [`01-0${day}`, day]) }] },
+        ...[
+          ["midnight", "1", "2", "3"],
+          ["p", "q", "r"],
+          ["0.5", "1.5"],
+        ].map((labels) => ({ elements: labels.map((label) => ({ label })) })),
       ],
     });
   });
@@ -233,11 +310,7 @@ plt.close(); figure`);
         headers: asOwner(),
         json: { code },
       });
-      const stalledAt = await sh(
-        sandbox,
-        'until a=$(cat /tmp/at); sleep .3; [ "$a" = "$(cat /tmp/at)" -a "$a" ]; do :; done; echo $a',
-      );
-      expect(Number(stalledAt)).toBeLessThan(59);
+      expect(Number(await untilStalled())).toBeLessThan(59);
 
       const lines = (await response.text())
         .trimEnd()
@@ -287,11 +360,38 @@ describe("JavaScript", () => {
   test("gives errors with their place, and survives those that nothing catches", async () => {
     const { error } = await run("function fail() {\n  throw new RangeError('far')\n}\nawait 1; fail()", js);
     expect(error).toMatchObject({ name: "RangeError", value: "far" });
-    expect(error!.traceback).toMatch(/^RangeError: far\n +at fail \(cell-\d+:2:9\)\n +at cell-\d+:4:10$/);
+    expect(error!.traceback).toMatch(/^RangeError: far\n +at fail \(cell-\d+:2:9\)\n +at cell-\d+:4:\d+$/);
     expect((await run("let let", js)).error?.name).toBe("SyntaxError");
     const stray =
       "setTimeout(() => { throw 'stray' }); await new Promise((resolve) => setTimeout(resolve, 5)); sum()";
     expect(await run(stray, js)).toMatchObject({ text: "15", stderr: "Uncaught 'stray'\n" });
+  });
+
+  test("an interrupted cell runs its finally, and nothing more", async () => {
+    await succeed("var timers = require('timers/promises'), turns = 0, cleaned = 0", js);
+    const turn = "console.log(++turns)";
+    for (const loop of [
+      `while (true) { await timers.setTimeout(5); ${turn} }`,
+      `while (true) try { ${turn}; await timers.setTimeout(5) } catch {}`,
+      `for await (const _ of timers.setInterval(5)) ${turn}`,
+      `try { ${turn}; await new Promise(() => {}) } finally { await 0; cleaned++ }`,
+    ]) {
+      await abandon(loop, "js");
+      const after = await run("var seen = turns; await timers.setTimeout(50); turns - seen", js);
+      expect(after, loop).toMatchObject({ text: "0", stdout: "", stderr: "" });
+    }
+    expect((await run("for await (const n of [1, 2]) cleaned += await(await n); cleaned", js)).text).toBe(
+      "4",
+    );
+  });
+
+  test("a child that shares the output cuts nothing short, and json that is too large is left out", async () => {
+    const { stdout, results } = await succeed(
+      "process.stdout._handle.setBlocking(false); console.log('x'.repeat(1e6)); ['é'.repeat(6e6)]",
+      js,
+    );
+    expect(stdout.length).toBe(1e6 + 1);
+    expect(results).toMatchObject([{ text: expect.stringContaining("éé"), json: undefined }]);
   });
 
   test("TypeScript loses its types", async () => {
@@ -327,6 +427,29 @@ test("Bash keeps its shell through errors, exit and set -e", async () => {
     stdout: "hi kept\n/tmp\n",
     stderr: "",
   });
+});
+
+test("a Bash cell's traps work as a script's do, and end with it", async () => {
+  const bash = { language: "bash" };
+  const cells: [code: string, stdout: string, status?: number][] = [
+    ["set -e; trap 'echo bye $?' EXIT INT; cd /missing; echo reached", "bye 1\n", 1],
+    ["set -e; trap 'echo failed $? $LINENO' ERR\nfalse; echo reached", "failed 1 2\n", 1],
+    ["trap 'echo failed' err; false; echo on; false", "failed\non\nfailed\n", 1],
+    ["set -e; trap - ERR; trap '' INT; false; echo reached", "", 1],
+    ["f() { local own=1; trap 'echo $own; exit 5' 0; exit 3; }; f; echo reached", "1\n", 5],
+    ["set -u; trap 'echo last' EXIT; (trap 'echo inner' EXIT); echo first; set +u", "inner\nfirst\nlast\n"],
+    [
+      "trap 'echo no' EXIT; trap - EXIT; f() { trap 'echo back; trap - RETURN' RETURN; echo in; }; f",
+      "in\nback\n",
+    ],
+    ["false; echo $v", "kept\n"],
+  ];
+  for (const [code, stdout, status] of cells) {
+    const outcome = await run(code, bash);
+    expect([outcome.stdout, outcome.error?.value], code).toEqual([stdout, status && `exit status ${status}`]);
+  }
+  await abandon("trap 'ran=int' INT; trap 'ran+=,exit' EXIT; echo 1; while :; do sleep 600; done", "bash");
+  expect(await succeed("echo $ran", bash)).toMatchObject({ stdout: "int,exit\n", stderr: "" });
 });
 
 const LANGUAGES = {
@@ -405,6 +528,12 @@ test("contexts are apart, and can be listed, restarted and removed", async () =>
   expect(cut.error?.value).toContain("restart");
   await restarted;
   expect(await run(probe, { context })).toMatchObject({ stdout: "False /tmp é 'own'\n", executionCount: 1 });
+
+  const stalled = await stall(context.id);
+  await sandbox.restartCodeContext(context);
+  expect((await run("1", { context })).text).toBe("1");
+  expect((await stalled.text()).slice(-500)).toContain("ended by a restart");
+  await sandbox.files.remove("/tmp/at");
 
   await sandbox.removeCodeContext(context);
   expect(await sandbox.listCodeContexts()).not.toContainEqual(context);
@@ -501,7 +630,7 @@ describe("the interpreter is there", () => {
     await fork.kill();
   });
 
-  test("in a template that is built on it, where a cell that ignores interrupts costs the kernel", async () => {
+  test("in a template that is built on it, whose short grace ends a deaf cell and a stalled caller", async () => {
     const template = Template()
       .fromTemplate(TEMPLATE)
       .setEnvs({ OWN: "built", GLOVEBOX_INTERPRETER_GRACE: "0.1" });
@@ -516,6 +645,10 @@ describe("the interpreter is there", () => {
       text: "False",
       stderr: expect.stringContaining("timed out"),
     });
+
+    const stalled = await stall();
+    expect((await run("1")).text).toBe("1");
+    await expect(stalled.text()).rejects.toThrow("terminated");
   });
 });
 

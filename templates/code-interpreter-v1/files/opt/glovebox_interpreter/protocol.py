@@ -6,6 +6,8 @@ type Json = dict[str, Any]
 
 TABLE_TYPE = "application/vnd.glovebox.table+json"
 CHART_TYPE = "application/vnd.glovebox.chart+json"
+# kernels/javascript/outcomes.mjs has it too.
+MAX_RESULT_MIB = 32
 
 
 class Variables(TypedDict):

@@ -40,7 +40,9 @@ def run_kernel(kernel_class: type[Kernel]) -> None:
     app = App.instance(config=config, kernel_class=kernel_class, connection_file=connection_file)
     app.initialize([])
     # Jupyter's own fails on half of a surrogate pair, and the message is lost.
-    app.session.pack = lambda message: json.dumps(message, default=json_default).encode()
+    app.session.pack = lambda message: json.dumps(
+        message, default=json_default, separators=(",", ":")
+    ).encode()
     for name in UNUSED:
         del sys.modules[name]
     app.start()

@@ -16,6 +16,7 @@ NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 class BashKernel(ChildKernel):
     language_info = {"name": "bash"}  # noqa: RUF012
+    _asked = 0
 
     @override
     def start_child(self, requests: int, answers: int) -> subprocess.Popen[bytes]:
@@ -30,16 +31,22 @@ class BashKernel(ChildKernel):
         # Bash takes a carriage return for part of a word.
         self._script.write_bytes(code.replace("\r\n", "\n").encode())
         lasting, passing = _assignments(variables["lasting"]), _assignments(variables["passing"])
-        self.tell(
-            f"__cell={self.execution_count}; {f'export {lasting};' if lasting else ''} "
-            f"{passing} source {self._script} </dev/null"
-        )
-        # An interrupt that comes late makes the shell answer once more for the last cell.
-        while (answer := self.read_answer().split())[0] != str(self.execution_count):
-            pass
-        if answer[1] == "0":
+        export = f"export {lasting};" if lasting else ""
+        status, has_traps = self._ask(f"{export} {passing} source {self._script}")
+        while has_traps:
+            status, has_traps = self._ask(f"{passing} __end_cell {status}")
+        if status == "0":
             return {}
-        return {"error": {"ename": "CommandError", "evalue": f"exit status {answer[1]}", "traceback": []}}
+        return {"error": {"ename": "CommandError", "evalue": f"exit status {status}", "traceback": []}}
+
+    def _ask(self, command: str) -> tuple[str, bool]:
+        """The command's status, and whether the cell has traps left."""
+        self._asked += 1
+        self.tell(f"__asked={self._asked}; {command} </dev/null")
+        # An interrupt that comes late makes the shell answer once more for the last command.
+        while (answer := self.read_answer().split())[0] != str(self._asked):
+            pass
+        return answer[1], answer[2] != "0"
 
 
 def _assignments(variables: dict[str, str]) -> str:

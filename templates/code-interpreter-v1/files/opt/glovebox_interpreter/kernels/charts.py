@@ -71,15 +71,19 @@ def _bars(axes: Axes) -> Json | None:
         return None
     is_upright = groups[0].orientation != "horizontal"
     categories, labels = _scales(axes, is_upright=is_upright)
+
+    def names_in(group: BarContainer) -> list[str]:
+        return categories.names_at([float(bar.get_center()[0 if is_upright else 1]) for bar in group.patches])
+
     elements = [
         {
-            "label": categories.name_at(bar.get_center()[0 if is_upright else 1]),
+            "label": name,
             "value": float(value),
             # A histogram puts its label on its first bar.
             "group": _label_of(group) or _label_of(group.patches[0]) or f"Group {number}",
         }
         for number, group in enumerate(groups)
-        for bar in group.patches
+        for bar, name in zip(group.patches, names_in(group), strict=True)
         if math.isfinite(value := bar.get_height() if is_upright else bar.get_width())
     ]
     return {"type": "bar", **labels, "elements": elements}
@@ -89,7 +93,7 @@ def _boxes(axes: Axes) -> Json | None:
     for is_upright in (True, False):
         if boxes := list(find_boxes(axes, is_upright=is_upright)):
             categories, labels = _scales(axes, is_upright=is_upright)
-            elements = [{"label": categories.name_at(position), **numbers} for position, numbers in boxes]
+            elements = [{"label": categories.names_at([at])[0], **numbers} for at, numbers in boxes]
             return {"type": "box_and_whisker", **labels, "elements": elements}
     return None
 

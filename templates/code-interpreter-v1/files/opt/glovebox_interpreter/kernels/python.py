@@ -2,31 +2,33 @@
 
 import asyncio
 import contextlib
-import io
 import os
 import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Generator
 from types import FrameType
 from typing import Any, override
 
 from .app import run_kernel
 
 # isort: split
+from ipykernel.displayhook import ZMQShellDisplayHook
 from ipykernel.ipkernel import IPythonKernel
 from ipykernel.zmqshell import ZMQDisplayPublisher, ZMQInteractiveShell
 from traitlets import Type
 
 from ..protocol import Json, Variables
 from .formats import Formatter
+from .streams import mend_streams, open_streams, write_whole_lines
 
 
 class Publisher(ZMQDisplayPublisher):
     @override
     def publish(self, *args: Any, **kwargs: Any) -> None:
         """Waits until the result has left, or a loop of `display` would queue them without end."""
+        mend_streams()
         super().publish(*args, **kwargs)
         # A forked child has no such thread.
         if self.pub_socket.io_thread.thread.is_alive():
@@ -35,8 +37,21 @@ class Publisher(ZMQDisplayPublisher):
             has_left.wait()
 
 
+class DisplayHook(ZMQShellDisplayHook):
+    @override
+    def finish_displayhook(self) -> None:
+        mend_streams()
+        super().finish_displayhook()
+
+
 class Shell(ZMQInteractiveShell):
     display_pub_class = Type(Publisher)
+    displayhook_class = Type(DisplayHook)
+
+    @override
+    def _showtraceback(self, etype: Any, evalue: Any, stb: Any) -> None:
+        mend_streams()
+        super()._showtraceback(etype, evalue, stb)
 
     @override
     def init_display_formatter(self) -> None:
@@ -92,11 +107,12 @@ class PythonKernel(IPythonKernel):
             self.send_response(self.iopub_socket, "error", failure)
             return {"status": "error", "execution_count": self.execution_count, **failure}
         finally:
+            mend_streams()
             set_variables(before)
 
     @override
     @contextlib.contextmanager
-    def _cancel_on_sigint(self, future: asyncio.Future[Any]) -> Iterator[None]:
+    def _cancel_on_sigint(self, future: asyncio.Future[Any]) -> Generator[None]:
         """For a cell that awaits. ipykernel's own neither wakes the event loop nor stops a busy task."""
         loop, dispatcher = asyncio.get_running_loop(), asyncio.current_task()
 
@@ -122,12 +138,6 @@ def set_variables(variables: dict[str, str | None]) -> None:
         time.tzset()
 
 
-def write_whole_lines() -> None:
-    """Or those of a pool's workers would run into each other."""
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(line_buffering=True, write_through=False)
-
-
+open_streams()
 os.register_at_fork(after_in_child=write_whole_lines)
 run_kernel(PythonKernel)

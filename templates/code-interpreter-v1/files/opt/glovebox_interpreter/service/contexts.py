@@ -24,6 +24,7 @@ class Context:
         self.id, self.language, self.cwd = str(uuid.uuid4()), language, cwd
         self._kernel = Kernel(COMMANDS[language], cwd, environment)
         self._turn = asyncio.Lock()
+        self._waiting: set[Cell] = set()
         self._is_removed = False
         # The last kernel whose end a caller has been told of.
         self._mourned: Kernel | None = None
@@ -37,22 +38,15 @@ class Context:
             raise Refusal(500, f"The kernel {kernel.fate}.")
 
     async def execute(self, cell: Cell, environment: dict[str, str], *, is_silent: bool = False) -> None:
+        cell.patience_seconds = _grace_of(environment)
+        self._waiting.add(cell)
         async with self._turn:
-            if self._kernel.fate and not self._is_removed:
-                await self._replace_dead_kernel(cell, environment)
-            kernel = self._kernel
-            is_ready = await kernel.wait_until_ready()
-            if cell.abandoned.done():
-                return
-            if is_ready and await kernel.execute(
-                cell, environment, _grace_of(environment), is_silent=is_silent
-            ):
-                return
-            if not cell.abandoned.done():
-                self._mourned = kernel
-                await cell.send(
-                    error_line("KernelDied", f"The kernel {kernel.fate}. Its variables are lost.")
-                )
+            self._waiting.remove(cell)
+            cell.is_in_the_way = lambda: any(not other.abandoned.done() for other in self._waiting)
+            await self._run(cell, environment, is_silent=is_silent)
+            cell.is_in_the_way = lambda: False
+        # Once its kernel has ended, a cell waits for its caller without holding up the next.
+        await cell.flush()
 
     async def restart(self, environment: dict[str, str]) -> None:
         old = self._kernel
@@ -65,6 +59,19 @@ class Context:
         self._is_removed = True
         self._kernel.end("was ended by the removal of its context")
         await self._kernel.wait_until_ended()
+
+    async def _run(self, cell: Cell, environment: dict[str, str], *, is_silent: bool) -> None:
+        if self._kernel.fate and not self._is_removed:
+            await self._replace_dead_kernel(cell, environment)
+        kernel = self._kernel
+        is_ready = await kernel.wait_until_ready()
+        if cell.abandoned.done():
+            return
+        if is_ready and await kernel.execute(cell, environment, _grace_of(environment), is_silent=is_silent):
+            return
+        if not cell.abandoned.done():
+            self._mourned = kernel
+            cell.queue(error_line("KernelDied", f"The kernel {kernel.fate}. Its variables are lost."))
 
     async def _replace_dead_kernel(self, cell: Cell, environment: dict[str, str]) -> None:
         if cell.abandoned.done():

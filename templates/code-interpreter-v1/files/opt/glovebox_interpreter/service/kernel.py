@@ -19,8 +19,8 @@ WRAPPER = ["/usr/bin/setpriv", "--pdeathsig", "KILL", "/usr/bin/choom", "-n", "5
 START_SECONDS = 120
 LAST_WORDS = 1000
 # A kernel ignores an interrupt that comes before the cell's code has begun.
-FIRST_INTERRUPT_SECONDS = 0.1
-INTERRUPT_SECONDS = 1.0
+BEGIN_SECONDS = 2.0
+SETTLE_SECONDS = 0.1
 
 
 def _future() -> asyncio.Future[None]:
@@ -31,6 +31,7 @@ def _future() -> asyncio.Future[None]:
 class _Run:
     cell: Cell
     request_id: str
+    begun: asyncio.Future[None] = field(default_factory=_future)
     finished: asyncio.Future[None] = field(default_factory=_future)
 
 
@@ -66,7 +67,7 @@ class Kernel:
             await first_of(run.finished, self._life, cell.abandoned)
             if not run.finished.done():
                 await self._interrupt(run, grace_seconds)
-            await cell.send(*self._last_output)
+            cell.queue(*self._last_output)
             return run.finished.done()
         finally:
             self._run = None
@@ -80,13 +81,15 @@ class Kernel:
         await first_of(self._life)
 
     async def _interrupt(self, run: _Run, grace_seconds: float) -> None:
-        clock = asyncio.get_running_loop().time
-        give_up_at, pause = clock() + FIRST_INTERRUPT_SECONDS + grace_seconds, FIRST_INTERRUPT_SECONDS
-        while not await first_of(run.finished, self._life, seconds=pause):
-            if clock() >= give_up_at:
-                self.end(f"was killed, because a cell that had timed out ran on for {grace_seconds:g} s")
+        """Only twice, since the second may land in the `finally` that the first set off."""
+        await first_of(run.begun, run.finished, self._life, seconds=BEGIN_SECONDS)
+        for pause in (SETTLE_SECONDS, grace_seconds / 2):
+            if await first_of(run.finished, self._life, seconds=pause):
+                return
             self._signal(signal.SIGINT)
-            pause = INTERRUPT_SECONDS
+        if not await first_of(run.finished, self._life, seconds=grace_seconds / 2):
+            self.end(f"was killed, because a cell that had timed out ran on for {grace_seconds:g} s")
+            await self.wait_until_ended()
 
     def _signal(self, number: int) -> None:
         with contextlib.suppress(ProcessLookupError, PermissionError):
@@ -164,6 +167,8 @@ class Kernel:
         run = self._run
         if run is None or message.request_id != run.request_id:
             return
+        if message.kind == "execute_input" and not run.begun.done():
+            run.begun.set_result(None)
         is_last = message.kind == "status" and json.loads(bytes(message.packed))["execution_state"] == "idle"
         lines = lines_of(message.kind, message.packed)
         if is_last or (lines and message.kind != "execute_input"):

@@ -4,9 +4,10 @@ import json
 import re
 import time
 
-from ..protocol import CHART_TYPE, TABLE_TYPE, Json
+from ..protocol import CHART_TYPE, MAX_RESULT_MIB, TABLE_TYPE, Json
 
-MAX_RESULT_MIB = 32
+# Python, here and in its SDK, refuses to parse an integer with more.
+MAX_DIGITS = 4300
 
 FIELDS = {
     "text/plain": "text",
@@ -43,8 +44,19 @@ def lines_of(kind: str, packed: memoryview) -> list[Json]:
                 "ResultTooLarge", f"A result is over {MAX_RESULT_MIB} MiB. Write it to a file instead."
             )
         ]
-    # JavaScript cannot parse NaN or Infinity.
-    content = json.loads(str(packed, errors="replace"), parse_constant=lambda _: None)
+    try:
+        # JavaScript cannot parse NaN or Infinity.
+        content = json.loads(str(packed, errors="replace"), parse_constant=lambda _: None, parse_int=_integer)
+        return _lines_in(kind, content)
+    except (ValueError, RecursionError, LookupError, TypeError, AttributeError) as error:
+        return [error_line("ResultUnreadable", f"A result is malformed or nested too deeply: {error}")]
+
+
+def _integer(digits: str) -> int | None:
+    return int(digits) if len(digits) <= MAX_DIGITS else None
+
+
+def _lines_in(kind: str, content: Json) -> list[Json]:
     if kind == "execute_input":
         return [{"type": "number_of_executions", "execution_count": content["execution_count"]}]
     if kind == "error":

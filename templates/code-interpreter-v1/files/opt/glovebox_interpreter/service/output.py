@@ -38,6 +38,8 @@ class Output:
             await asyncio.sleep(GATHER_SECONDS)
 
     def take(self, *, is_last: bool = False) -> list[Json]:
+        # The kernel's processes share this flag, and Node clears it. The others' writes would then fail.
+        os.set_blocking(self.writer, True)
         try:
             data = os.read(self._reader, READ_BYTES)
         except BlockingIOError:

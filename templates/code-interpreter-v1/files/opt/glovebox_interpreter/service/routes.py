@@ -91,9 +91,8 @@ class Execute(Route):
             raise Refusal(400, "The field code is missing.")
         if context_id and language:
             raise Refusal(400, "Give context_id or language, not both.")
-        cell = Cell(
-            code.removeprefix("\ufeff"), _variables(fields.get("env_vars")), self._write_now, self.abandoned
-        )
+        variables = _variables(fields.get("env_vars"))
+        cell = Cell(code.removeprefix("\ufeff"), variables, self._write_now, self.abandoned, self._hang_up)
         context = (
             self.contexts.find(context_id)
             if context_id
@@ -113,6 +112,11 @@ class Execute(Route):
     def _write_now(self, text: str) -> asyncio.Future[None]:
         self.write(text)
         return self.flush()
+
+    def _hang_up(self) -> None:
+        connection: Any = self.request.connection
+        connection.close()
+        self.on_connection_close()
 
 
 class AllContexts(Route):

@@ -1,5 +1,6 @@
 /** Rewrites a cell, line for line, into a script whose names a later cell may declare again. */
 import { createRequire } from "node:module";
+import { racingInto } from "./awaits.mjs";
 import { IMPORT } from "./loaders.mjs";
 import { nameFor, noteDeclarations, renamingInto } from "./shadows.mjs";
 
@@ -10,13 +11,14 @@ const SYNTAX = { ecmaVersion: "latest", allowAwaitOutsideFunction: true, allowIm
 /** @typedef {{type: string, start: number, end: number, [field: string]: any}} Node */
 /** @typedef {[start: number, end: number, text: string]} Edit */
 
-/** @param {string} cell @param {boolean} hasTypes */
-export function rewrite(cell, hasTypes) {
+/** @param {string} cell @param {number} number @param {boolean} hasTypes */
+export function rewrite(cell, number, hasTypes) {
   const source = hasTypes ? withoutTypes(cell) : asObjectIfOne(cell);
   const program = acorn.parse(source, SYNTAX);
   program.body.forEach(noteDeclarations);
   /** @type {Edit[]} */
   const edits = program.body.flatMap(editsOf);
+  walk.ancestor(program, racingInto(edits, number));
   walk.simple(program, {
     ...renamingInto(edits),
     ImportExpression: ({ start }) => edits.push([start, start + "import".length, IMPORT]),

@@ -4,8 +4,10 @@ import { writeSync } from "node:fs";
 import { Socket } from "node:net";
 import process from "node:process";
 import { createInterface } from "node:readline";
+import { setImmediate } from "node:timers";
 import { inspect } from "node:util";
 import { Worker } from "node:worker_threads";
+import { abort, allow } from "./awaits.mjs";
 import { evaluate } from "./evaluate.mjs";
 import { addLoaders } from "./loaders.mjs";
 import { errorOf, resultOf } from "./outcomes.mjs";
@@ -26,7 +28,15 @@ function report(error) {
 /** @param {number} descriptor @param {string | Uint8Array} data @param {BufferEncoding} [encoding] */
 function writeAll(descriptor, data, encoding) {
   const bytes = typeof data === "string" ? Buffer.from(data, encoding) : data;
-  for (let written = 0; written < bytes.length;) written += writeSync(descriptor, bytes, written);
+  for (let written = 0; written < bytes.length;) {
+    try {
+      written += writeSync(descriptor, bytes, written);
+    } catch (error) {
+      if (error.code !== "EAGAIN") throw error;
+      // A child that shares the pipe has made it non-blocking.
+      (descriptor === 1 ? process.stdout : process.stderr)._handle.setBlocking(true);
+    }
+  }
 }
 
 /** A stream would queue a flood in memory, and would never recover from being interrupted in a write. */
@@ -55,10 +65,15 @@ async function run({ code, number, lasting, passing }) {
   const before = Object.fromEntries(Object.keys(passing).map((name) => [name, process.env[name]]));
   setVariables(passing);
   try {
-    const script = rewrite(code, language === "typescript");
+    const script = rewrite(code, number, language === "typescript");
     Atomics.store(running, 0, number);
+    allow(number);
     return await new Promise((resolve, reject) => {
-      failCell = reject;
+      failCell = (error) => {
+        abort(error);
+        // What its `catch` and `finally` print is still this cell's.
+        setImmediate(reject, error);
+      };
       evaluate(script, `cell-${number}`).then(resultOf).then(resolve, reject);
     });
   } catch (error) {

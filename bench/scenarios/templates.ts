@@ -66,8 +66,9 @@ export async function* large({ quick, signal, runtime }: Bench): AsyncIterable<R
     const headers = { Authorization: `Bearer ${server.connection.controlToken}`, "Glovebox-Team": "default" };
     for (const name of ["base", "large"])
       await server.api("PUT", `/pools/${name}`, { headers, json: { min: size } });
-    const settle = async (): Promise<void> =>
-      void (await until("the pools to fill", () => isSettled(glovebox, size)));
+    const settle = async (): Promise<void> => {
+      await until("the pools to fill", () => isSettled(glovebox, size));
+    };
     const startsFrom = (figure: string, name: string): Contender => ({
       async sample() {
         const { sandbox, firstOutputMs } = await glovebox.firstOutput(name);

@@ -45,12 +45,12 @@ test("steps are held to the ceiling and to the policies of the templates beneath
   server,
 }) => {
   const [open, byCeiling, byPolicy] = [await network.site(), await network.site(), await network.site()];
-  const { apiKey, member, putPolicy, setCeiling } = await addTeam(server);
-  const team = builderOn(server, apiKey);
+  const admin = await addTeam(server);
+  const team = builderOn(server, admin.apiKey);
   await team.build(fromBase().setEnvs({ A: "1" }), "parent");
-  await setCeiling(only(open.name, byPolicy.name));
-  await putPolicy("narrow", only(open.name, byCeiling.name));
-  expect((await member("PUT", "/policies/narrow/templates/parent")).status).toBe(204);
+  await admin.setCeiling(only(open.name, byPolicy.name));
+  await admin.putPolicy("narrow", only(open.name, byCeiling.name));
+  expect((await admin.member("PUT", "/policies/narrow/templates/parent")).status).toBe(204);
   const fetching = ({ name }) =>
     team.build(Template().fromTemplate("parent").runCmd(`curl -fsS https://${name}`), "child");
 

@@ -17,7 +17,9 @@ export function builderOn(server: TestServer, apiKey = server.connection.apiKey)
 
     async start(name: string, options: SandboxOpts = {}): Promise<Sandbox> {
       const sandbox = await Sandbox.create(name, { ...sdk, ...options });
-      onTestFinished(async () => void (server.running && (await sandbox.kill())));
+      onTestFinished(async () => {
+        if (server.running) await sandbox.kill();
+      });
       return sandbox;
     },
   };

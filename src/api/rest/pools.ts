@@ -130,10 +130,12 @@ export function addPoolRoutes(app: App, { warmth, sources, snapshots, log }: Ser
 
   app.openapi(pull, (context) =>
     streamText(context, async (stream) => {
-      const send = (line: object): Promise<unknown> => stream.writeln(JSON.stringify(line));
+      const send = async (line: object): Promise<void> => {
+        await stream.writeln(JSON.stringify(line));
+      };
       const [teamId, { templateID, refresh }] = [context.get("teamId"), context.req.valid("json")];
       try {
-        if (snapshots.find(teamId, templateID)) return void (await send({ templateID }));
+        if (snapshots.find(teamId, templateID)) return await send({ templateID });
         const origin = await sources.resolve(teamId, templateID, {
           signal: clientGone(context.env.outgoing),
           report: (progress) => void send({ progress }),

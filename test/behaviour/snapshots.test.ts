@@ -109,7 +109,7 @@ test("bad names, a template's name and a request for memory are refused", async 
     expect(await refusalOf({ name }), name).toContain("cannot name a snapshot");
   expect(await refusalOf({ name: "base:v2" })).toContain("name of a template");
   expect(await refusalOf({ mode: "full" })).toContain("files but not memory");
-  expect((await failureOf(Sandbox.deleteSnapshot("base", team.sdk))).message).toContain("templates");
+  expect((await failureOf(Sandbox.deleteSnapshot("base", team.sdk))).message).toContain("is built in");
 
   expect((await team.api("GET", "/snapshots")).body).toEqual([]);
   await sandbox.createSnapshot({ mode: "filesystem" });

@@ -9,7 +9,6 @@ import { buildSync } from "esbuild";
 import { expect, onTestFinished } from "vitest";
 import { finished } from "../cli/launcher.ts";
 import { temporaryFolder } from "../images/folders.ts";
-import { IS_LONG_RUN } from "../layers/seeds.ts";
 import { networkTest } from "../network/harness/fixtures.ts";
 import { CHECKOUT } from "../support/server.ts";
 
@@ -19,9 +18,6 @@ const DOCKERFILE = `FROM e2bdev/base
 COPY greeting.txt /home/user/
 RUN echo built > /tmp/step
 `;
-
-/** For the commands that only make calls of the SDK's which other tests make too. */
-const ONLY_IN_LONG_RUN = "each call of the CLI takes a second, so this needs a GLOVEBOX_TEST_LENGTH over 1";
 
 interface Cli {
   /** Its home, and its working folder. */
@@ -84,9 +80,7 @@ test("template create, publish, list and delete", async ({ e2b, server }) => {
 test("the scripts that template init and migrate write build templates, and unpublish hides one", async ({
   e2b,
   server,
-  skip,
 }) => {
-  skip(!IS_LONG_RUN, ONLY_IN_LONG_RUN);
   mkdirSync(join(e2b.folder, "old"));
   writeFileSync(join(e2b.folder, "old/e2b.Dockerfile"), DOCKERFILE);
   writeFileSync(join(e2b.folder, "old/greeting.txt"), "hello");
@@ -117,9 +111,7 @@ test("the scripts that template init and migrate write build templates, and unpu
 test("sandbox create, exec, list, info, metrics, pause, resume, snapshot, kill and logs", async ({
   e2b,
   server,
-  skip,
 }) => {
-  skip(!IS_LONG_RUN, ONLY_IN_LONG_RUN);
   const id = (
     await e2b.run("sandbox", "create", "--detach", "--timeout", "300", "--lifecycle.ontimeout", "pause")
   ).trim();

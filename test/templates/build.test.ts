@@ -4,8 +4,9 @@ import { chmodSync, linkSync, readdirSync, symlinkSync, writeFileSync } from "no
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { BuildError, Sandbox, Template } from "e2b";
+import * as oldest from "e2b-oldest";
 import { pack } from "tar-stream";
-import { expect } from "vitest";
+import { expect, vi } from "vitest";
 import { select } from "../../src/builds/copy.ts";
 import { temporaryFolder } from "../images/folders.ts";
 import { test as base } from "../support/fixtures.ts";
@@ -310,6 +311,22 @@ test("bad names, sizes, steps and uploads are refused with the reason", async ({
   expect((await upload(sizedFolder)).body.message).toContain("a folder has a size");
   const { url, status } = await upload(whole);
   expect([status, (await send("PUT", url, { body: whole })).status]).toEqual([200, 401]);
+});
+
+test("the oldest SDK builds too, with its own ready check in an image that has no ss", async ({
+  server,
+  team,
+}) => {
+  for (const [name, value] of Object.entries(server.env)) vi.stubEnv(name, value);
+  const template = oldest
+    .Template({ fileContextPath: temporaryFolder({ "index.html": "old" }) })
+    .fromImage("scratch")
+    .copy("index.html", "/home/user/")
+    .setStartCmd("/.glovebox/busybox httpd -f -p 8000", oldest.waitForPort(8000));
+
+  await oldest.Template.build(template, { alias: "oldest" });
+
+  expect(await sh(await team.start("oldest"), "/.glovebox/busybox wget -qO- 127.0.0.1:8000")).toBe("old");
 });
 
 test("the stand-in for sudo serves only the user that the build named", async ({ team }) => {

@@ -36,6 +36,8 @@ export type ErrorCode =
   | "blob_store_unavailable"
   /** Stored data is missing, or is not what was stored. */
   | "corrupt"
+  /** Saved memory needs another version of its lane's runtime, or another CPU. The files that go with it are whole. */
+  | "memory_mismatch"
   /** The lane cannot run on this host. */
   | "lane_unavailable"
   /** E2B has the feature and Glovebox does not. */

@@ -17,6 +17,10 @@ export interface ServerOptions extends GateOptions, PreviewOptions, RegistryOpti
   overcommit: number;
   /** The name or path of crun or runc. Absent means the first of them on the PATH. */
   runtime?: string;
+  /** The lane of a sandbox for which nothing else names one. Absent means `container`. */
+  lane?: string;
+  /** Lets the microvm lane emulate the CPU on a host without KVM. That is no security boundary. */
+  allowEmulation?: boolean;
   /** In MiB. Past this sum of their memory limits, the sandboxes that froze first keep only their files. */
   maxFrozenMemory?: number;
   /** Where snapshots are kept at rest: a folder's absolute path, or a bucket. Absent means the data folder. */

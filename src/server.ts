@@ -20,8 +20,9 @@ import { VolumeDisks } from "./host/volume-disks.ts";
 import { RESERVE_BYTES, WorkingCopies } from "./host/working-copies.ts";
 import type { Templates } from "./images/image.ts";
 import { openTemplates } from "./images/templates.ts";
-import { openContainerLane } from "./lanes/container/lane.ts";
-import { type Lane, MIB } from "./lanes/lane.ts";
+import type { LaneOptions } from "./lanes/ground.ts";
+import { MIB } from "./lanes/lane.ts";
+import { openLanes } from "./lanes/lanes.ts";
 import { Archive } from "./layers/archive.ts";
 import { LayerCache } from "./layers/cache.ts";
 import { Layers } from "./layers/layers.ts";
@@ -134,9 +135,15 @@ export async function startServer(home: Home, options: ServerOptions): Promise<R
     await volumes.load();
 
     const memoryMiB = memoryForSandboxesMiB();
+    const opened = await openLanes({
+      ...laneOptions(home, memoryMiB, options),
+      lanesFolder: home.lanes,
+      layers: copies,
+    });
+    undo.push(() => opened.close());
     const host = new LocalHost({
       poolMemoryMiB: options.poolMemory ?? memoryMiB / 4,
-      lanes: await openLanes(home.lanes, memoryMiB, options),
+      lanes: opened.lanes,
       capacity: new Capacity(home.lanes, memoryMiB, options.overcommit),
       gate,
       disksFolder: home.lanes,
@@ -247,20 +254,31 @@ export async function checkLanes(home: Home, options: ServerOptions): Promise<La
   const image = await openTemplates(home).find("base");
   const folder = mkdtempSync(join(home.lanes, "check-"));
   try {
-    const lanes = await openLanes(folder, memoryForSandboxesMiB(), options);
-    return await Promise.all(lanes.map((lane) => checkLane(lane, image).finally(() => lane.close())));
+    const opened = await openLanes({
+      ...laneOptions(home, memoryForSandboxesMiB(), options),
+      lanesFolder: folder,
+      layers: new WorkingCopies(folder, BUILT),
+    });
+    return await Promise.all(opened.lanes.map((lane) => checkLane(lane, image))).finally(() =>
+      opened.close(),
+    );
   } finally {
     rmSync(folder, { recursive: true, force: true });
   }
 }
 
-/** The default lane comes first. */
-async function openLanes(
-  lanesFolder: string,
+function laneOptions(
+  home: Home,
   memoryMiB: number,
-  { runtime }: ServerOptions,
-): Promise<[Lane, ...Lane[]]> {
-  return [await openContainerLane({ lanesFolder, programsFolder: BUILT, memoryMiB, runtime })];
+  { runtime, allowEmulation = false }: ServerOptions,
+): Omit<LaneOptions, "lanesFolder" | "layers"> {
+  return {
+    imagesFolder: realpathSync(home.images),
+    programsFolder: BUILT,
+    memoryMiB,
+    runtime,
+    allowEmulation,
+  };
 }
 
 async function checkHasBase(templates: Templates): Promise<void> {

@@ -6,11 +6,14 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "line.h"
 #include "loop.h"
 
 enum { INBOX_BYTES = FRAME_HEADER_BYTES + MAX_PAYLOAD_BYTES };
 
-static int listener, connection = -1;
+// On a line, `doorbell` is its bell. Otherwise it is a listening socket.
+static int doorbell, connection = -1;
+static bool is_line;
 // A failed write only sets this, since its caller may be in the middle of using a stream.
 static bool broken;
 static int64_t lost_at_ms;
@@ -30,11 +33,15 @@ static void send_frame(uint32_t id, enum frame_type type, const void *head, size
   header[8] = type;
   struct iovec parts[] = {{header, sizeof header}, {(void *)head, head_size}, {(void *)body, body_size}};
   struct msghdr message = {.msg_iov = parts, .msg_iovlen = 3};
+  if (is_line) {
+    broken = broken || !line_send(parts, 3);
+    return;
+  }
 
   for (size_t left = sizeof header + size; left > 0 && !broken;) {
     ssize_t sent = sendmsg(connection, &message, MSG_NOSIGNAL);
     if (sent < 0) {
-      struct pollfd waits[] = {{.fd = connection, .events = POLLOUT}, {.fd = listener, .events = POLLIN}};
+      struct pollfd waits[] = {{.fd = connection, .events = POLLOUT}, {.fd = doorbell, .events = POLLIN}};
       // A host that dials again has given up on this connection.
       broken = errno != EAGAIN || (poll(waits, 2, -1) > 0 && waits[1].revents);
       continue;
@@ -77,7 +84,8 @@ void stream_end(struct stream *stream, uint32_t status) {
 
 static void drop_connection(void) {
   while (streams) free_stream(streams);
-  loop_close(&connection);
+  if (is_line) connection = -1;
+  else loop_close(&connection);
   inbox_size = 0;
   broken = false;
   lost_at_ms = now_ms();
@@ -121,7 +129,8 @@ static void read_frames(void *owner, int fd) {
   (void)owner;
   // Short reads keep the inbox in the processor's cache, and most of its pages untouched.
   size_t room = INBOX_BYTES - inbox_size, wanted = TCP_FRAME_BYTES + FRAME_HEADER_BYTES;
-  ssize_t count = recv(fd, inbox + inbox_size, room < wanted ? room : wanted, 0);
+  if (room < wanted) wanted = room;
+  ssize_t count = is_line ? line_receive(inbox + inbox_size, wanted) : recv(fd, inbox + inbox_size, wanted, 0);
   if (count <= 0) {
     broken |= count == 0 || errno != EAGAIN;
     return;
@@ -148,8 +157,17 @@ static void accept_connection(void *owner, int fd) {
   connection = accepted;
 }
 
-void channel_start(int listening_socket, void (*open)(struct stream *, struct reader)) {
-  listener = listening_socket;
+static void answer_bell(void *owner, int fd) {
+  (void)owner;
+  (void)fd;
+  drop_connection();
+  connection = line_answer();
+}
+
+void channel_start(int doorbell_fd, int line_fd, void (*open)(struct stream *, struct reader)) {
+  doorbell = doorbell_fd;
+  is_line = line_fd >= 0;
+  if (is_line) line_start(doorbell, line_fd);
   open_stream = open;
   lost_at_ms = now_ms();
 }
@@ -161,7 +179,7 @@ void channel_advance(void) {
   }
   if (broken) drop_connection();
   loop_await(connection, POLLIN, read_frames, NULL);
-  loop_await(listener, POLLIN, accept_connection, NULL);
+  loop_await(doorbell, POLLIN, is_line ? answer_bell : accept_connection, NULL);
 }
 
 int64_t channel_lost_at_ms(void) {

@@ -28,7 +28,8 @@ struct stream {
 };
 
 // `open` gets each new stream, and either ends it or sets its kind.
-void channel_start(int listener, void (*open)(struct stream *stream, struct reader request));
+// The doorbell is a listening socket if `line_fd` is -1, and otherwise the line's bell.
+void channel_start(int doorbell_fd, int line_fd, void (*open)(struct stream *stream, struct reader request));
 void channel_advance(void);
 
 // Since when no host has been connected, or -1 if one is.

@@ -1,7 +1,8 @@
 // The agent: PID 1 of a sandbox. It does what must happen inside, for a host that holds all the policy.
 //
-// usage: agent HIERARCHIES NETWORK_FD
-// Descriptor 3 is the channel's listening socket. The cgroups' descriptors follow it; see cgroups.h.
+// usage: agent HIERARCHIES NETWORK_FD [LINE_FD]
+// Descriptor 3 is the channel's listening socket or, given LINE_FD, the line's bell; see line.h.
+// The cgroups' descriptors follow it; see cgroups.h.
 // NETWORK_FD and the next are the sockets that capture TCP and DNS; see network.h.
 #include <err.h>
 #include <errno.h>
@@ -19,6 +20,7 @@
 
 #include "cgroups.h"
 #include "commands.h"
+#include "line.h"
 #include "loop.h"
 #include "network.h"
 #include "relay.h"
@@ -28,10 +30,12 @@
 enum { LISTENER_FD = 3, FIRST_CGROUP_FD = 4, HOST_GRACE_MS = 30 * 1000 };
 
 static int64_t end_of_life_ms;
+static bool has_line;
 
 static void open_set_lifetime(struct stream *stream, struct reader request) {
   uint64_t lifetime_ms = take_u64(&request);
   end_of_life_ms = lifetime_ms < INT64_MAX / 2 ? now_ms() + (int64_t)lifetime_ms : INT64_MAX;
+  line_give_up_at(end_of_life_ms < INT64_MAX ? end_of_life_ms + HOST_GRACE_MS : INT64_MAX);
   processes_start_clocks();
   stream_end(stream, 0);
 }
@@ -45,6 +49,7 @@ static void open_stop_clocks(struct stream *stream, struct reader request) {
 
 // The host ends sandboxes. This is for a host that stopped and did not come back.
 static void exit_if_abandoned(void) {
+  if (has_line) return line_exit_if_abandoned();
   if (channel_lost_at_ms() < 0) return;
   int64_t exit_at_ms = channel_lost_at_ms() + HOST_GRACE_MS;
   if (exit_at_ms < end_of_life_ms) exit_at_ms = end_of_life_ms;
@@ -105,7 +110,8 @@ int main(int argc, char **argv) {
   // Root in the sandbox can then neither trace us nor open our descriptors through /proc.
   if (prctl(PR_SET_DUMPABLE, 0) < 0) err(1, "become undumpable");
   if (argc == 1 && strcmp(argv[0], WORKER_NAME) == 0) worker_main();
-  if (argc != 3) errx(2, "usage: agent HIERARCHIES NETWORK_FD");
+  if (argc != 3 && argc != 4) errx(2, "usage: agent HIERARCHIES NETWORK_FD [LINE_FD]");
+  has_line = argc == 4;
   if (!cgroups_adopt(FIRST_CGROUP_FD, atoi(argv[1]))) err(1, "join the agent's cgroup");
   detach_from_runtime();
   umask(022);
@@ -118,7 +124,7 @@ int main(int argc, char **argv) {
   sigprocmask(SIG_SETMASK, &signals, NULL);
 
   fcntl(LISTENER_FD, F_SETFL, O_NONBLOCK);
-  channel_start(LISTENER_FD, open_stream);
+  channel_start(LISTENER_FD, has_line ? atoi(argv[3]) : -1, open_stream);
   connections_start(atoi(argv[2]));
   lookups_start(atoi(argv[2]) + 1);
   for (;;) {

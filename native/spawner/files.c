@@ -75,8 +75,15 @@ static void renumber(int fd, int wanted) {
 }
 
 void step_open(char **args) {
-  int flags = strcmp(args[1], "write") == 0 ? O_WRONLY : O_RDONLY;
+  int flags = strcmp(args[1], "write") == 0 ? O_WRONLY : strcmp(args[1], "both") == 0 ? O_RDWR : O_RDONLY;
   renumber(must(open(args[0], flags), "open"), number(args[2]));
+}
+
+void step_make_pipe(char **args) {
+  // A process that is dying may still hold the last one.
+  unlink(args[0]);
+  must(mkfifo(args[0], 0600), "create");
+  must(chown(args[0], number(args[1]), number(args[1])), "give it its owner");
 }
 
 void step_listen(char **args) {

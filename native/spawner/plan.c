@@ -67,6 +67,7 @@ static const struct step {
     {"write", 2, step_write},
     {"create", 2, step_create},
     {"open", 3, step_open},
+    {"make-pipe", 2, step_make_pipe},
     {"listen", 3, step_listen},
     {"copy-sparse", 2, step_copy_sparse},
     {"mount-image", 3, step_mount_image},

@@ -31,6 +31,7 @@ void step_sync_file_system(char **args);
 void step_write(char **args);
 void step_create(char **args);
 void step_open(char **args);
+void step_make_pipe(char **args);
 void step_listen(char **args);
 
 void step_copy_sparse(char **args);

@@ -24,6 +24,7 @@ export const ERROR_FORMS = {
   unsupported: { status: 501, connect: "unimplemented" },
   port_closed: { status: 502, connect: "unavailable" },
   sandbox_capacity_unavailable: { status: 503, connect: "unavailable" },
+  memory_mismatch: { status: 409, connect: "failed_precondition" },
   lane_unavailable: { status: 503, connect: "unavailable" },
   template_not_ready: { status: 503, connect: "unavailable" },
   registry_unavailable: { status: 503, connect: "unavailable" },

@@ -242,7 +242,6 @@ export class LocalHost implements Host {
     await this.pools.close();
     while (this.#background.size > 0) await Promise.all(this.#background);
     for (const residence of this.#residences.values()) residence.disconnect();
-    await Promise.all(this.#options.lanes.map((lane) => lane.close()));
   }
 
   async #claim(placement: Placement): Promise<Instance | undefined> {

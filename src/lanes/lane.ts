@@ -25,19 +25,40 @@ export interface LaneLimits {
 
 export type Availability = { available: true } | { available: false; reason: string; fix: string };
 
-export type LaneDescriptor = Availability & {
+/** What stands between a sandbox and the host's kernel, weakest first. An emulator is built for fidelity, and is `none`. */
+export const BOUNDARIES = ["none", "shared-kernel", "user-space-kernel", "virtual-machine"] as const;
+
+export type Boundary = (typeof BOUNDARIES)[number];
+
+/** How a lane differs from the others, whether or not this host can run it. */
+export interface LaneTraits {
   name: string;
-  /** What stands between a sandbox and the host's kernel. */
-  boundary: "shared-kernel";
-  /** The program that does the isolating, and its version. */
-  runtime?: string | undefined;
+  boundary: Boundary;
   /** `memory` includes processes and files. */
   pauseKeeps: "memory";
-  /** A fork keeps the same. */
+  /** Where a paused sandbox's memory is. On the disk it outlives a reboot of the host. */
+  pausedMemory: "host-memory" | "disk";
+  /** A fork keeps the same. No lane copies the memory of a sandbox that has volumes. */
   snapshotKeeps: "files" | "memory";
+  /** Whether a snapshot's files are only those that changed since the last. */
+  hasIncrementalSnapshots: boolean;
+  /** Whether a running sandbox's CPUs and memory can be changed. */
+  canResize: boolean;
+  /** What is killed when a sandbox runs out of memory. */
+  outOfMemoryKills: "command" | "sandbox";
+  /** Whether root inside commands its kernel, and so can mount, make namespaces and run Docker. */
+  rootOwnsKernel: boolean;
   gpu: "none";
-  limits: LaneLimits;
-};
+}
+
+export type LaneDescriptor = Availability &
+  LaneTraits & {
+    /** The program that does the isolating, and its version. */
+    runtime?: string | undefined;
+    /** What runs a virtual machine's instructions. */
+    accelerator?: "kvm" | "tcg" | undefined;
+    limits: LaneLimits;
+  };
 
 /** What a bucket volume's socket calls its one bucket. Any keys will do there. */
 export const MOUNTED_BUCKET = "volume";
@@ -57,6 +78,12 @@ export interface Blueprint {
   mounts?: Mount[] | undefined;
   /** Whether its files must outlive a crash of the host while it runs. */
   isDurable?: boolean | undefined;
+  /**
+   * A folder that `MachineMemory.copyTo` filled. The machine goes on from there in place of booting, with its clocks
+   * stopped until it is told a lifetime. The image and the resources must be the source's, and there are no mounts.
+   * Once the machine has started, the folder may be removed.
+   */
+  memory?: string | undefined;
 }
 
 export interface LayerSize {
@@ -83,12 +110,19 @@ export interface FileChange {
 
 export interface Lane {
   readonly descriptor: LaneDescriptor;
-  /** Resolves once the agent can be dialled. Leaves nothing behind if it fails. */
+  /**
+   * Whether its copies of memory hold what the sandbox wrote. One is then restored on the image that its source ran on.
+   * Otherwise it is restored on the layers that were captured while its source stood still.
+   */
+  readonly memoryHoldsFiles?: boolean;
+  /** Whether a boot is so slow that sandboxes should go on from the memory of one that has booted. */
+  readonly bootsOnce?: boolean;
+  /** Resolves once the agent can be dialled. Leaves nothing behind if it fails, as it may with `memory_mismatch`. */
   boot(id: string, blueprint: Blueprint): Promise<Machine>;
   /** All that earlier servers left: sandboxes that run, that have died, and that were half made. */
   recover(): Promise<Machine[]>;
-  /** Releases what the lane itself holds. Sandboxes keep running. */
-  close(): Promise<void>;
+  /** Ends the lane's own background work. Sandboxes keep running. */
+  close?(): Promise<void>;
 }
 
 export interface MemoryUse {
@@ -97,15 +131,43 @@ export interface MemoryUse {
   cacheBytes: number;
 }
 
+/** Why a machine ended by itself, where its lane can tell. */
+export type Demise = "out_of_memory" | "runtime_killed" | "halted";
+
+/** A machine's memory, in a lane that can write it down. The agent's clocks must have been stopped first. */
+export interface MachineMemory {
+  /** Why the memory of this frozen machine cannot be written down, if it cannot. It completes "because …". */
+  obstacle(): Promise<string | undefined>;
+  /** Of a machine that is frozen or released, into a new folder, which is not synced. Fails with `disk_full`. */
+  copyTo(folder: string, reserveBytes: number): Promise<void>;
+  /**
+   * Writes a frozen machine's memory beside its disk, safe from a power cut. The machine stays as it is, even if this
+   * fails. `thaw` and `stop` discard what was saved.
+   */
+  save(reserveBytes: number): Promise<void>;
+  isSaved(): boolean;
+  /** Ends the processes of a machine whose memory is saved. Safe to repeat. */
+  release(): Promise<void>;
+  /**
+   * Lets a released machine go on from its saved memory, which is then discarded. Resolves once the agent can be
+   * dialled. If it fails with `memory_mismatch` it has changed nothing. After any other failure, ask `isSaved`.
+   */
+  wake(blueprint: Blueprint): Promise<void>;
+}
+
 /** One sandbox, as its lane sees it from outside. */
 export interface Machine {
   readonly id: string;
+  /** Present where the descriptor's `snapshotKeeps` is `memory`. */
+  readonly memory?: MachineMemory;
+  /** Ask once its channel has been lost, and before it is stopped. */
+  demise?(): Promise<Demise | undefined>;
   /**
    * Connects to the agent, replacing any earlier connection. Resolves to nothing if the agent is gone.
    * The bytes of a `data` event are valid only during that event.
    */
   dial(): Promise<Duplex | undefined>;
-  /** Fails with `invalid_argument`, and changes nothing, if more memory is in use than would be left. */
+  /** Only where the lane can. Fails with `invalid_argument`, and changes nothing, if more memory is in use than would be left. */
   resize(compute: Compute): Promise<void>;
   /** Cheap enough to ask of every sandbox, often. */
   cpuTimeMs(): number;
@@ -114,10 +176,10 @@ export interface Machine {
   hostDiskBytes(): Promise<number>;
   /** Whether the agent is there, frozen or not. */
   isAlive(): Promise<boolean>;
-  /** Resolves once nothing in it can run. */
+  /** Resolves once no command can run. A guest kernel may be asked to see to that, until `flush` makes sure. */
   freeze(): Promise<void>;
   thaw(): Promise<void>;
-  /** Puts all that it has written, to its disk and to these volumes, beyond the reach of a power cut. */
+  /** Puts all that a frozen machine has written, to its disk and to these volumes, beyond the reach of a power cut. */
   flush(mounts: Mount[]): Promise<void>;
   /** Ends its processes and frees their memory. The disk stays. */
   stop(): Promise<void>;
@@ -127,7 +189,7 @@ export interface Machine {
   keepDisk(disk: number): Promise<boolean>;
   /**
    * Copies its changes into a new layer, which is not synced. Resolves to nothing if `since` is no longer known.
-   * For this and for `compare`, the machine must be frozen or stopped.
+   * For this and for `compare`, the machine must be frozen, released or stopped.
    */
   capture(capture: Capture): Promise<LayerSize | undefined>;
   /** How its files, on the layers `own`, differ from the layers `other`. Both are lowest first. */

@@ -10,7 +10,9 @@ export type Step =
   | [step: "write", path: string, text: string | number]
   | [step: "create", path: string, text: string]
   /** Leaves the file open as `fd`, for the program that the plan ends in. */
-  | [step: "open", path: string, access: "read" | "write", fd: number]
+  | [step: "open", path: string, access: "read" | "write" | "both", fd: number]
+  /** A named pipe, in place of any that is there. */
+  | [step: "make-pipe", path: string, owner: number]
   /** Binds a Unix socket and leaves it listening as `fd`. */
   | [step: "listen", folder: string, name: string, fd: number]
   | [step: "copy-sparse", source: string, destination: string]

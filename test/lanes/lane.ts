@@ -5,21 +5,23 @@ import { onTestFinished } from "vitest";
 import { prepareHome } from "../../src/home.ts";
 import { boot } from "../../src/host/instance.ts";
 import { openTemplates } from "../../src/images/templates.ts";
-import { openContainerLane } from "../../src/lanes/container/lane.ts";
+import { openLanes } from "../../src/lanes/lanes.ts";
 import { CLI, makeHome } from "../support/server.ts";
 
 /** Boots the base image, with `layers` on top, until the test ends. */
 export async function bootContainer(layers = []) {
   const home = makeHome();
   prepareHome(home);
-  const lane = await openContainerLane({
+  const opened = await openLanes({
     lanesFolder: home.lanes,
+    imagesFolder: home.images,
     programsFolder: dirname(CLI),
     memoryMiB: 2048,
   });
+  const [lane] = opened.lanes;
   onTestFinished(async () => {
     for (const machine of await lane.recover()) await machine.destroy();
-    await lane.close();
+    await opened.close();
     rmSync(home.root, { recursive: true });
   });
   const base = await openTemplates(home).find("base");

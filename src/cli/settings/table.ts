@@ -85,6 +85,17 @@ export const SETTINGS: Record<SettingName, Setting> = {
     help: `how many times the host's memory the sandboxes' limits may add up to (default: ${DEFAULT_OPTIONS.overcommit})`,
     example: "4",
   },
+  lane: {
+    type: "text",
+    argument: "name",
+    help: "container, gvisor or microvm, for a sandbox that names no lane (default: container)",
+    example: '"microvm"',
+  },
+  allowEmulation: {
+    type: "switch",
+    help: "let the microvm lane emulate the CPU where there is no KVM, which is no security boundary",
+    example: "true",
+  },
   runtime: {
     type: "text",
     argument: "program",

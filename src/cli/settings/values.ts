@@ -31,6 +31,8 @@ const CHECKS: Record<SettingName, Check> = {
   allowPrivate: (text) => parseAddressRule(text).text,
   dns: checkResolver,
   proxy: checkProxy,
+  lane: (text) => text,
+  allowEmulation: (text) => text === "true",
   proxyDns: (text) => text === "true",
   proxyExcept: (text) => parseRule(text).text,
   extraCa: checkFile,

@@ -174,6 +174,14 @@ export class SandboxGroup {
     }
   }
 
+  /** How many of its processes the kernel has killed for want of memory. */
+  async oomKills(): Promise<number> {
+    const { oomEventsFile } = this.#tree.dialect;
+    const read = (leaf: string): Promise<string> =>
+      readIfPresent(join(this.#parent.memory, leaf, oomEventsFile));
+    return statistic(await read("agent"), "oom_kill") + statistic(await read("work"), "oom_kill");
+  }
+
   async hasAgent(): Promise<boolean> {
     return (await readIfPresent(join(this.#parent.pids, "agent", "cgroup.procs"))) !== "";
   }

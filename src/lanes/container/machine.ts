@@ -7,9 +7,7 @@ import { join } from "node:path";
 import type { Duplex } from "node:stream";
 import { hasCode } from "../../errors.ts";
 import { SandboxGroup } from "../cgroups/sandbox-group.ts";
-import type { CgroupTree } from "../cgroups/tree.ts";
-import type { Cores } from "../cores.ts";
-import type { IdRanges } from "../id-ranges.ts";
+import type { Ground } from "../ground.ts";
 import type {
   Blueprint,
   Capture,
@@ -22,12 +20,11 @@ import type {
   Mount,
 } from "../lane.ts";
 import { LayerTool } from "../layer-tool.ts";
-import type { Spawner } from "../spawner.ts";
 import type { Step } from "../steps.ts";
 import { findBucketHost } from "./buckets.ts";
-import { diskName, type Disks, isDiskName } from "./disk.ts";
+import { diskName, isDiskName } from "./disk.ts";
 import { planContainer, SOCKET_NAME } from "./plan.ts";
-import { explainRuntimeFailure, type Runtime } from "./runtime.ts";
+import { explainRuntimeFailure } from "./runtime.ts";
 import { DISK, stageSteps, UPPER } from "./stage.ts";
 import { countBuckets, explainMountFailure, volumeFlushSteps, volumeSteps } from "./volumes.ts";
 
@@ -38,17 +35,9 @@ const MAX_START_MS = 60_000;
 const INDEX_PREFIX = "index-";
 
 /** What all of a lane's containers draw on. */
-export interface Shared {
+export interface Shared extends Ground {
   sandboxesFolder: string;
-  runtimeStateFolder: string;
-  programsFolder: string;
   limits: LaneLimits;
-  runtime: Runtime;
-  disks: Disks;
-  spawner: Spawner;
-  cgroups: CgroupTree;
-  cores: Cores;
-  idRanges: IdRanges;
 }
 
 export class ContainerMachine implements Machine {

@@ -3,6 +3,7 @@ import { BaseSequencer, type TestSpecification } from "vitest/node";
 import { SANITIZED } from "./test/agent/build-sanitized.ts";
 import { IS_LONG_RUN } from "./test/layers/seeds.ts";
 import { PATIENCE_MS, scaled } from "./test/support/deadlines.ts";
+import { handlingOf } from "./test/support/lane.ts";
 
 const lanes = (process.env.GLOVEBOX_TEST_LANES || "container").split(",");
 
@@ -31,6 +32,18 @@ class LongWaitFirst extends BaseSequencer {
   }
 }
 
+function deadlines(slowdown: number) {
+  return {
+    testTimeout: scaled(120_000) * slowdown,
+    hookTimeout: scaled(120_000) * slowdown,
+    expect: { poll: { timeout: PATIENCE_MS * slowdown, interval: 50 } },
+  };
+}
+
+function inLane(lane: string) {
+  return { provide: { lane }, env: { GLOVEBOX_TEST_LANE: lane }, ...deadlines(handlingOf(lane).slowdown) };
+}
+
 export default defineConfig({
   test: {
     // Most tests wait on a sandbox, so a few files at once suit even two cores.
@@ -38,9 +51,7 @@ export default defineConfig({
     // A worker then loads the SDK once, and not for every file.
     isolate: false,
     sequence: { sequencer: LongWaitFirst },
-    testTimeout: scaled(120_000),
-    hookTimeout: scaled(120_000),
-    expect: { poll: { timeout: PATIENCE_MS, interval: 50 } },
+    ...deadlines(1),
     unstubEnvs: true,
     // With it, each Node process that a test starts would first parse every root certificate.
     env: { NODE_EXTRA_CA_CERTS: "" },
@@ -51,7 +62,7 @@ export default defineConfig({
           name: `lane:${lane}`,
           include: ["test/{behaviour,network}/**/*.test.ts"],
           exclude: [RUNS_ALONE],
-          provide: { lane },
+          ...inLane(lane),
         },
       })),
       ...lanes.map((lane, index) => ({
@@ -59,7 +70,7 @@ export default defineConfig({
         test: {
           name: `alone:${lane}`,
           include: [RUNS_ALONE],
-          provide: { lane },
+          ...inLane(lane),
           sequence: { groupOrder: 1 + index },
         },
       })),

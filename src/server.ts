@@ -21,7 +21,7 @@ import { RESERVE_BYTES, WorkingCopies } from "./host/working-copies.ts";
 import type { Templates } from "./images/image.ts";
 import { openTemplates } from "./images/templates.ts";
 import type { LaneOptions } from "./lanes/ground.ts";
-import { MIB } from "./lanes/lane.ts";
+import { type Lane, MIB } from "./lanes/lane.ts";
 import { openLanes } from "./lanes/lanes.ts";
 import { Archive } from "./layers/archive.ts";
 import { LayerCache } from "./layers/cache.ts";
@@ -143,7 +143,7 @@ export async function startServer(home: Home, options: ServerOptions): Promise<R
     undo.push(() => opened.close());
     const host = new LocalHost({
       poolMemoryMiB: options.poolMemory ?? memoryMiB / 4,
-      lanes: opened.lanes,
+      lanes: withDefaultFirst(opened.lanes, options.lane),
       capacity: new Capacity(home.lanes, memoryMiB, options.overcommit),
       gate,
       disksFolder: home.lanes,
@@ -279,6 +279,13 @@ function laneOptions(
     runtime,
     allowEmulation,
   };
+}
+
+function withDefaultFirst(lanes: [Lane, ...Lane[]], name = lanes[0].descriptor.name): [Lane, ...Lane[]] {
+  const first = lanes.find(({ descriptor }) => descriptor.name === name);
+  if (first) return [first, ...lanes.filter((lane) => lane !== first)];
+  const known = lanes.map(({ descriptor }) => descriptor.name).join(", ");
+  throw new GloveboxError("misconfigured", `There is no lane "${name}". Set --lane to one of: ${known}.`);
 }
 
 async function checkHasBase(templates: Templates): Promise<void> {

@@ -155,7 +155,8 @@ export class Keepers {
 
   async #start(volume: Volume): Promise<Started> {
     const { host, templates, volumes } = this.#parts;
-    const lane = host.lanes()[0]!;
+    // A keeper runs only our agent, so it needs no kernel of its own.
+    const lane = host.lanes().find(({ boundary }) => boundary === "shared-kernel")!;
     if (!lane.available) {
       throw new GloveboxError(
         "lane_unavailable",

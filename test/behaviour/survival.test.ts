@@ -76,8 +76,10 @@ const OPERATIONS: Record<string, (sandbox: Sandbox, server: TestServer) => Promi
 test("the table has every operation for every lane, and agrees with the descriptors", async ({ server }) => {
   const { lanes } = (await server.api("GET", "/capabilities")).body;
 
-  expect(TABLE.map((row) => `${row.lane}: ${row.operation}`)).toEqual(
-    lanes.flatMap(({ name }) => Object.keys(OPERATIONS).map((operation) => `${name}: ${operation}`)),
+  expect(TABLE.map((row) => `${row.lane}: ${row.operation}`).toSorted()).toEqual(
+    lanes
+      .flatMap(({ name }) => Object.keys(OPERATIONS).map((operation) => `${name}: ${operation}`))
+      .toSorted(),
   );
   for (const { name, pauseKeeps, snapshotKeeps } of lanes) {
     for (const [operation, keeps] of [

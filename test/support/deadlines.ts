@@ -1,7 +1,8 @@
 /** Every wait in the suite goes through here, so that `GLOVEBOX_TEST_SLOWDOWN=20` suits an emulated machine. */
 import { setTimeout as sleep } from "node:timers/promises";
+import { handlingOf } from "./lane.ts";
 
-const SLOWDOWN = Number(process.env.GLOVEBOX_TEST_SLOWDOWN || 1);
+const SLOWDOWN = Number(process.env.GLOVEBOX_TEST_SLOWDOWN || 1) * handlingOf().slowdown;
 
 export function scaled(ms: number): number {
   return Math.ceil(ms * SLOWDOWN);

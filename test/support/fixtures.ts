@@ -5,6 +5,7 @@
 import { spawnSync } from "node:child_process";
 import { Sandbox, type SandboxOpts } from "e2b";
 import { test as base, inject, type TestContext } from "vitest";
+import type { LaneDescriptor } from "../../src/lanes/lane.ts";
 import { scaled } from "./deadlines.ts";
 import { Envd } from "./envd.ts";
 import { type ServerSettings, TestServer } from "./server.ts";
@@ -68,6 +69,26 @@ export function showLogOnFailure(server: TestServer, task: TestContext["task"], 
   if (task.result?.state === "fail" && log) console.error(`The server's log:\n${log.slice(-4000)}`);
 }
 
+type Size = Record<"cpuCount" | "memoryMB" | "diskSizeMB", number>;
+
+/** A lane, as `GET /capabilities` shows it. */
+export interface Traits extends Omit<LaneDescriptor, "limits"> {
+  reason?: string;
+  limits: Record<"default" | "min" | "max", Size> & { processes: number; sharedMemoryMB: number };
+}
+
+/** Of the lane under test, or else of the server's default. */
+export async function traitsOf(server: TestServer, name = lane): Promise<Traits> {
+  const { lanes, defaultLane } = (await server.api("GET", "/capabilities")).body;
+  return lanes.find((each: Traits) => each.name === (name ?? defaultLane));
+}
+
+export async function skipIfUnavailable(server: TestServer, skip: TestContext["skip"], name = lane) {
+  if (!name) return;
+  const { available, reason } = await traitsOf(server, name);
+  if (!available) skipWithout(name, `the ${name} lane is unavailable: ${reason}`, skip);
+}
+
 export function startUsualServer(): Promise<TestServer> {
   return TestServer.start({ runtime: runtimeIsMissing ? undefined : runtime });
 }
@@ -76,6 +97,8 @@ interface Fixtures {
   sharedServer: TestServer;
   /** The server that the tests of one file share. */
   server: TestServer;
+  /** The descriptor of the lane under test. */
+  traits: Traits;
   /** Starts a server for this test alone, for tests that stop it or need other settings. */
   startServer: (settings?: ServerSettings) => Promise<TestServer>;
   /** Creates a sandbox on `server`, which is killed when the test ends. */
@@ -98,16 +121,13 @@ export const test = base.extend<Fixtures>({
 
   server: async ({ sharedServer, skip, task }, use) => {
     if (runtimeIsMissing) skipWithout(runtime, `${runtime} is not installed`, skip);
-    if (lane) {
-      const { lanes } = (await sharedServer.api("GET", "/capabilities")).body;
-      const { available, reason = "the server does not know it" } =
-        lanes.find(({ name }: { name: string }) => name === lane) ?? {};
-      if (!available) skipWithout(lane, `the ${lane} lane is unavailable: ${reason}`, skip);
-    }
+    await skipIfUnavailable(sharedServer, skip);
     const logLength = sharedServer.log().length;
     await use(sharedServer);
     showLogOnFailure(sharedServer, task, logLength);
   },
+
+  traits: async ({ server }, use) => use(await traitsOf(server)),
 
   startServer: async ({ skip, task }, use) => {
     if (runtimeIsMissing) skipWithout(runtime, `${runtime} is not installed`, skip);

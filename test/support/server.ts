@@ -9,12 +9,15 @@ import { type Home, locateHome } from "../../src/home.ts";
 import { PATIENCE_MS, scaled, until } from "./deadlines.ts";
 import { subfolders } from "./host.ts";
 import { type Reply, send, type SendOptions } from "./http.ts";
+import { handlingOf, LANE_UNDER_TEST, LANES } from "./lane.ts";
 
 export const CHECKOUT = join(import.meta.dirname, "../..");
 export const CLI = join(process.env.GLOVEBOX_TEST_BUILD ?? join(CHECKOUT, "dist"), "cli.js");
 export const TEST_IMAGES = "/var/lib/glovebox-test/images";
 
 export interface ServerSettings {
+  /** The server's default. Absent means the lane under test, if there is one. */
+  lane?: string;
   pool?: number;
   overcommit?: number;
   runtime?: string;
@@ -109,9 +112,9 @@ export class TestServer {
     return readFileSync(this.home.log, "utf8");
   }
 
-  /** The ids of the containers that have a folder, the pool's included. */
+  /** The ids of the sandboxes that have a folder, in any lane, the pools' included. */
   sandboxFolders(): string[] {
-    return subfolders(join(this.home.lanes, "container")).map((path) => basename(path));
+    return LANES.flatMap((lane) => subfolders(join(this.home.lanes, lane))).map((path) => basename(path));
   }
 
   /** A control-plane request with the first team's key. */
@@ -183,8 +186,11 @@ export class TestServer {
   }
 
   async #launch(portFlags: string[]): Promise<void> {
-    const { pool = 1, overcommit, runtime, flags = [], wrapper = [], env } = this.#settings;
-    const settings = Object.entries({ pool, overcommit, runtime }).flatMap(([name, value]) =>
+    const { lane = LANE_UNDER_TEST, overcommit, runtime, wrapper = [], env } = this.#settings;
+    const handling = handlingOf(lane);
+    const pool = Math.min(this.#settings.pool ?? 1, handling.maxPool);
+    const flags = [...handling.flags, ...(this.#settings.flags ?? [])];
+    const settings = Object.entries({ lane, pool, overcommit, runtime }).flatMap(([name, value]) =>
       value === undefined ? [] : [`--${name}`, String(value)],
     );
     const log = openSync(this.home.log, "a");

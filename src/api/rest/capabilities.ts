@@ -1,6 +1,6 @@
 /** What this server can do. */
 import { createRoute, z } from "@hono/zod-openapi";
-import type { Resources } from "../../lanes/lane.ts";
+import { BOUNDARIES, type Resources } from "../../lanes/lane.ts";
 import type { Services } from "../services.ts";
 import { API_KEY, type App, FAILURE, json } from "./route.ts";
 
@@ -10,17 +10,31 @@ const Lane = z.object({
   name: z.string(),
   available: z.boolean(),
   reason: z.string().optional().describe("Why it is unavailable."),
-  fix: z.string().optional(),
-  boundary: z.string().describe("What stands between a sandbox and the host's kernel."),
-  runtime: z.string().optional(),
+  fix: z.string().optional().describe("How the operator makes it available."),
+  boundary: z
+    .enum(BOUNDARIES)
+    .describe("What stands between a sandbox and the host's kernel, weakest first. An emulator is none."),
+  runtime: z.string().optional().describe("The program that does the isolating, and its version."),
+  accelerator: z.string().optional().describe("kvm or tcg: what runs a virtual machine's instructions."),
   pauseKeeps: z.string().describe("memory, which includes processes and files."),
+  pausedMemory: z
+    .string()
+    .describe("host-memory or disk: where a paused sandbox's memory is. On the disk it outlives a reboot."),
   snapshotKeeps: z.string().describe("files or memory. A fork keeps the same."),
+  hasIncrementalSnapshots: z
+    .boolean()
+    .describe("Whether a snapshot's files are only those that changed since the last."),
+  canResize: z.boolean().describe("Whether a running sandbox's CPUs and memory can be changed."),
+  outOfMemoryKills: z.string().describe("command or sandbox: what is killed when memory runs out."),
+  rootOwnsKernel: z
+    .boolean()
+    .describe("Whether root inside commands its kernel, and so can mount, make namespaces and run Docker."),
   gpu: z.string(),
   limits: z.object({ default: Size, min: Size, max: Size, processes: z.int(), sharedMemoryMB: z.int() }),
 });
 
 const Capabilities = z.object({
-  defaultLane: z.string(),
+  defaultLane: z.string().describe("The server's. A template and a team may each have their own."),
   lanes: z.array(Lane),
   capacity: z.object({
     memoryMB: z.int(),

@@ -7,6 +7,8 @@ import { hasBaseTemplate, installBaseTemplate } from "../images/base-template.ts
 import type { ReportProgress } from "../images/bootstrap.ts";
 import { listDerived } from "../images/derived-recipe.ts";
 import { hasDerivedTemplate, installDerivedTemplate } from "../images/derived-template.ts";
+import { fetchKits, isMadeForThisHost, kitsToFetch } from "../images/kit-fetch.ts";
+import type { KitName } from "../images/kits.ts";
 import { readRecipe } from "../images/recipe.ts";
 import { openTemplates } from "../images/templates.ts";
 import { BASE_RECIPE, RECIPES } from "./checkout.ts";
@@ -54,6 +56,25 @@ export async function setUpToServe(home: Home): Promise<void> {
       `glovebox: Keeping the earlier base template. Builds and images need the new one.\n${messageOf(error)}`,
     );
   });
+}
+
+/** A kit that Debian does not offer for this host is no failure: the other lanes work without it. */
+export async function setUpKits(home: Home, names: KitName[], { refresh = false } = {}): Promise<void> {
+  const needed = await kitsToFetch(home.images, names, refresh);
+  for (const name of needed.filter((kit) => !isMadeForThisHost(kit)))
+    console.error(`glovebox: Going on without the ${name} lane. It does not run on ${process.arch}.`);
+  const wanted = needed.filter(isMadeForThisHost);
+  if (wanted.length === 0) return;
+
+  console.error(`glovebox: Fetching the programs for ${wanted.join(" and ")} from Debian.`);
+  const { report, end } = showProgress();
+  const results = await fetchKits(home.images, wanted, readRecipe(BASE_RECIPE), { report, refresh }).finally(
+    end,
+  );
+  for (const result of results) {
+    if (result.outcome === "unobtainable")
+      console.error(`glovebox: Going on without the ${result.name} kit. ${result.reason}`);
+  }
 }
 
 async function make(what: string, install: (report: ReportProgress) => Promise<void>): Promise<void> {

@@ -21,5 +21,6 @@ export function findKit(imagesFolder: string, name: KitName): Kit | undefined {
   const manifest = join(kitsFolderOf(imagesFolder), `${name}.json`);
   if (!existsSync(manifest)) return undefined;
   const { id, versions } = JSON.parse(readFileSync(manifest, "utf8")) as Omit<Kit, "folder">;
-  return { id, versions, folder: join(kitsFolderOf(imagesFolder), `${name}-${id}`) };
+  const folder = join(kitsFolderOf(imagesFolder), `${name}-${id}`);
+  return existsSync(folder) ? { id, versions, folder } : undefined;
 }

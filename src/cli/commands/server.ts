@@ -19,8 +19,9 @@ export function addServerCommands(program: Command, home: Home): void {
     .argument("[templates...]", "other built-in templates to make now, and not at their first use")
     .option("--rebuild", "build the templates afresh, with Debian's latest updates")
     .action(async (templates: string[], options: { rebuild?: boolean }) => {
-      const { setUp } = await import("../setup.ts");
+      const { setUp, setUpKits } = await import("../setup.ts");
       await setUp(home, { ...options, templates });
+      await setUpKits(home, ["gvisor", "microvm"], { refresh: options.rebuild });
       console.error(`glovebox: ${home.root} is ready.`);
     });
 

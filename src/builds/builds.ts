@@ -6,7 +6,7 @@ import pLimit, { type LimitFunction } from "p-limit";
 import type { Logger } from "pino";
 import { GloveboxError, hasCode, invalid } from "../errors.ts";
 import type { Release } from "../holds.ts";
-import { findLane, fitResources } from "../sandboxes/placement.ts";
+import { fitResources } from "../sandboxes/placement.ts";
 import type { Snapshots } from "../sandboxes/snapshots.ts";
 import type { Teams } from "../teams/teams.ts";
 import {
@@ -16,6 +16,7 @@ import {
   INTERRUPTED,
   type Template,
 } from "../templates/catalogue.ts";
+import { chooseLane } from "../templates/lane-choice.ts";
 import { checkName, DEFAULT_TAG, normalTags, splitName } from "../templates/names.ts";
 import { MAX_BUILD_MS } from "../templates/workbench.ts";
 import { BuildLog, type LogEntry, printable } from "./log.ts";
@@ -35,6 +36,8 @@ const UNRECORDED: Failure = { message: "The build could not be recorded. The ser
 export interface BuildRequest {
   name: string;
   tags: string[];
+  /** It becomes the template's when the build succeeds. */
+  lane?: string | undefined;
   cpuCount?: number | undefined;
   memoryMiB?: number | undefined;
   minFreeDiskMiB?: number | undefined;
@@ -50,6 +53,8 @@ interface Unfinished {
   template: Template;
   build: Build;
   tags: string[];
+  /** Where its steps run, and what its request named. */
+  lanes: { chosen: string; asked: string | undefined };
   log: BuildLog;
   stop: AbortController;
   deadline: NodeJS.Timeout;
@@ -80,9 +85,12 @@ export class Builds {
     teamId: string,
     request: BuildRequest,
   ): Promise<{ template: Template; build: Build; tags: string[] }> {
-    const { catalogue, host } = this.#parts;
+    const { catalogue } = this.#parts;
     const { name, tags } = this.#checkNames(teamId, request);
-    const lane = findLane(host, undefined);
+    const lane = chooseLane(this.#parts, teamId, {
+      request: request.lane,
+      template: catalogue.find(teamId, name)?.lane,
+    });
     const { default: usual, max } = lane.limits;
     const resources = fitResources(lane, usual, {
       cpuCount: request.cpuCount,
@@ -100,6 +108,7 @@ export class Builds {
       template,
       build,
       tags,
+      lanes: { chosen: lane.name, asked: request.lane },
       log: new BuildLog(),
       stop,
       deadline,
@@ -203,19 +212,24 @@ export class Builds {
   }
 
   async #run(unfinished: Unfinished, recipe: Recipe, skipsCache: boolean): Promise<void> {
-    const { template, build, log, stop } = unfinished;
+    const { template, build, lanes, log, stop } = unfinished;
     const { teamId, name } = template;
     const order = {
       teamId,
       template: name,
       buildId: build.id,
+      lane: lanes.chosen,
       resources: build.resources,
       signal: stop.signal,
       log,
     };
     const workshop = new Workshop(this.#parts, order);
     workshop.skipsCache = skipsCache;
-    this.#parts.ledger.note({ teamId, type: "build.started", data: { template: name, buildId: build.id } });
+    this.#parts.ledger.note({
+      teamId,
+      type: "build.started",
+      data: { template: name, buildId: build.id, lane: lanes.chosen },
+    });
     const outcome = await this.#inTurn(unfinished, async () => workshop.finish(await recipe(workshop))).then(
       (image) => ({ image }),
       (error: unknown) => ({ failure: this.#explain(error) }),
@@ -256,7 +270,7 @@ export class Builds {
   }
 
   async #end(unfinished: Unfinished, outcome: Pick<Build, "image" | "failure">): Promise<void> {
-    const { template, build, tags, log, deadline, releases } = unfinished;
+    const { template, build, tags, lanes, log, deadline, releases } = unfinished;
     const { failure } = outcome;
     clearTimeout(deadline);
     log.add(
@@ -264,7 +278,7 @@ export class Builds {
       failure ? "error" : "info",
     );
     await this.#parts.catalogue
-      .finishBuild(template, build.id, { ...outcome, tags, log: log.entries })
+      .finishBuild(template, build.id, { ...outcome, tags, lane: lanes.asked, log: log.entries })
       .catch((error: unknown) => {
         if (!hasCode(error, "not_found")) this.#parts.log.error({ err: error }, "could not record a build");
       });

@@ -48,6 +48,7 @@ export interface Order {
   teamId: string;
   template: string;
   buildId: string;
+  lane: string;
   resources: Resources;
   signal: AbortSignal;
   log: BuildLog;
@@ -247,7 +248,8 @@ export class Workshop {
         : sleep(START_GRACE_MS);
       await Promise.race([ready, Promise.all([ready, running])]).finally(() => over.abort());
     };
-    await this.#cached(`${key}/${this.#order.resources.memoryMiB}`, async () => {
+    const { lane, resources } = this.#order;
+    await this.#cached(`${key}/${resources.memoryMiB}/${lane}`, async () => {
       await this.visit(image, attempt);
       return { layers: [], data: null, release: () => undefined };
     });
@@ -291,7 +293,7 @@ export class Workshop {
       toldAt = performance.now();
       this.log.add(progress);
     };
-    return { signal: this.#order.signal, report };
+    return { signal: this.#order.signal, report, lane: this.#order.lane };
   }
 }
 

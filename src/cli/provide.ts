@@ -15,6 +15,8 @@ interface Line {
 export interface Provision {
   /** Whether to ask an image's registry even if the image is here. */
   refresh: boolean;
+  /** Where a new image is prepared. */
+  lane?: string | undefined;
   report: (progress: string) => void;
 }
 
@@ -22,10 +24,10 @@ export interface Provision {
 export async function provide(
   client: TeamClient,
   reference: string,
-  { refresh, report }: Provision,
+  { refresh, lane, report }: Provision,
 ): Promise<string> {
   try {
-    const body = Readable.from([JSON.stringify({ templateID: reference, refresh })]);
+    const body = Readable.from([JSON.stringify({ templateID: reference, refresh, lane })]);
     let name: string | undefined;
     // It is read to its end, so that the connection serves the next.
     for await (const text of createInterface({ input: await client.send("POST", "/pulls", body) })) {
@@ -42,8 +44,8 @@ export async function provide(
 }
 
 /** Other routes give up after a while, and say nothing until then. Silent if there is nothing to wait for. */
-export async function untilProvided(client: TeamClient, reference: string): Promise<void> {
+export async function untilProvided(client: TeamClient, reference: string, lane?: string): Promise<void> {
   const status = new StatusLine();
   const report = (progress: string): void => status.show(`Waiting for ${reference}: ${progress}`);
-  await provide(client, reference, { refresh: false, report }).finally(() => status.clear());
+  await provide(client, reference, { refresh: false, lane, report }).finally(() => status.clear());
 }

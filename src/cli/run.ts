@@ -43,7 +43,8 @@ export interface RunOptions {
 export async function run(home: Home, argv: string[], options: RunOptions): Promise<number> {
   const server = await ensureServer(home);
   // Every server has "base". Until the sandbox is asked for, a signal may simply end this process.
-  if (options.template !== "base") await untilProvided(new TeamClient(server, "default"), options.template);
+  if (options.template !== "base")
+    await untilProvided(new TeamClient(server, "default"), options.template, options.lane);
   const interrupted = whenInterrupted();
   const sandbox = await SandboxClient.create(server, {
     templateID: options.template,

@@ -21,6 +21,7 @@ const DEFAULT_TAG = "default";
 const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 
 interface TemplateOptions extends ListOptions {
+  lane?: string;
   cpus?: number;
   memory?: number;
   start?: string;
@@ -83,6 +84,7 @@ async function make(
   const api = await TeamClient.open(home, options);
   const asking = api.call<BuildIds & Pick<Naming, "tags">>("POST", "/v3/templates", {
     ...naming,
+    lane: options.lane,
     cpuCount,
     memoryMB,
   });

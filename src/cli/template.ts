@@ -1,5 +1,6 @@
 /** `glovebox template`, but for making one. */
 import { setTimeout as sleep } from "node:timers/promises";
+import { invalid } from "../errors.ts";
 import type { Home } from "../home.ts";
 import { type ListOptions, query, route, TeamClient, type TeamOptions } from "./team-client.ts";
 import { formatBytes, note, printLines, printList } from "./terminal.ts";
@@ -12,6 +13,7 @@ interface Template {
   buildID: string;
   buildStatus: string;
   tags: string[];
+  lane?: string;
   cpuCount: number;
   memoryMB: number;
   sizeBytes: number;
@@ -34,6 +36,10 @@ interface BuildStatus {
   reason?: { message: string };
 }
 
+export interface SetOptions extends TeamOptions {
+  lane?: string | false;
+}
+
 export interface LogsOptions extends TeamOptions {
   follow?: boolean;
 }
@@ -50,6 +56,7 @@ export async function listTemplates(home: Home, options: ListOptions): Promise<v
       MEMORY: ({ memoryMB }) => formatBytes(memoryMB * 1024 ** 2),
       SIZE: ({ sizeBytes }) => formatBytes(sizeBytes),
       UPDATED: ({ updatedAt }) => updatedAt,
+      LANE: ({ lane }) => lane ?? "",
     },
     options,
   );
@@ -64,6 +71,16 @@ export async function tagTemplate(
   const api = await TeamClient.open(home, options);
   const given = await api.call<{ tags: string[] }>("POST", "/templates/tags", { target, tags });
   note(`Tagged ${target} as ${given.tags.join(", ")}.`);
+}
+
+export async function setTemplate(home: Home, name: string, options: SetOptions): Promise<void> {
+  const { lane } = options;
+  if (lane === undefined) throw invalid("Give --lane or --no-lane.");
+  if (splitTag(name).tag !== undefined)
+    throw invalid("All tags of a template have one lane. Give its name alone.");
+  const api = await TeamClient.open(home, options);
+  await api.call("PATCH", route`/v2/templates/${name}`, { lane: lane === false ? null : lane });
+  note(`The lane of ${name} is ${lane || "the team's default"}.`);
 }
 
 export async function removeTemplates(home: Home, references: string[], options: TeamOptions): Promise<void> {

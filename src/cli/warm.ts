@@ -2,10 +2,11 @@
 import { invalid } from "../errors.ts";
 import type { Home } from "../home.ts";
 import { untilProvided } from "./provide.ts";
-import { type ListOptions, route, TeamClient } from "./team-client.ts";
+import { type ListOptions, query, route, TeamClient } from "./team-client.ts";
 import { formatBytes, note, printJson, printList } from "./terminal.ts";
 
 export interface WarmOptions extends ListOptions {
+  lane?: string;
   min?: number;
   max?: number;
   /** Milliseconds. */
@@ -17,6 +18,7 @@ export interface WarmOptions extends ListOptions {
 
 interface Pool {
   templateID: string;
+  lane: string;
   set: boolean;
   min: number;
   max: number;
@@ -31,9 +33,9 @@ interface Pool {
 }
 
 export async function warm(home: Home, template: string | undefined, options: WarmOptions): Promise<void> {
-  const { min, max, p90, idle, unset, json } = options;
+  const { lane, min, max, p90, idle, unset, json } = options;
   if (template === undefined) {
-    if (unset || (min ?? max ?? p90 ?? idle) !== undefined)
+    if (unset || (lane ?? min ?? max ?? p90 ?? idle) !== undefined)
       throw invalid('Name the template, as in "glovebox warm base --min 2".');
     return listPools(await TeamClient.open(home, options), options);
   }
@@ -42,16 +44,18 @@ export async function warm(home: Home, template: string | undefined, options: Wa
     throw invalid(`--max, ${max}, is below --min, ${min}.`);
   const client = await TeamClient.open(home, options);
   if (unset) {
-    await client.call("DELETE", path);
+    await client.call("DELETE", path + query({ lane }));
     return note(`The pool of ${template} has no settings of its own now.`);
   }
-  await untilProvided(client, template);
+  await untilProvided(client, template, lane);
   const sizing = { min: min ?? Math.min(1, max ?? 1), max, p90LimitMs: p90, idleSeconds: idle };
-  const pool = await client.call<Pool | null>("PUT", path, sizing);
+  const pool = await client.call<Pool>("PUT", path, { lane, ...sizing });
   if (json) return printJson(pool);
-  if (!pool) return note('The settings are stored, but no sandbox can start here. Run "glovebox doctor".');
+  if (pool.problem) return note(`The settings are stored, but the pool is short. ${pool.problem}`);
   const count = pool.min === pool.max ? pool.min : `${pool.min} to ${pool.max}`;
-  note(`The pool of ${pool.templateID} keeps ${count} waiting. "glovebox warm" shows how full it is.`);
+  note(
+    `The pool of ${pool.templateID} keeps ${count} waiting in the ${pool.lane} lane. "glovebox warm" shows how full it is.`,
+  );
 }
 
 async function listPools(client: TeamClient, options: ListOptions): Promise<void> {
@@ -60,6 +64,7 @@ async function listPools(client: TeamClient, options: ListOptions): Promise<void
     pools,
     {
       TEMPLATE: ({ templateID }) => templateID,
+      LANE: ({ lane }) => lane,
       SET: ({ set }) => (set ? "yes" : "no"),
       MIN: ({ min }) => String(min),
       MAX: ({ max }) => String(max),
@@ -73,6 +78,6 @@ async function listPools(client: TeamClient, options: ListOptions): Promise<void
     options,
   );
   if (options.json) return;
-  for (const { templateID, problem } of pools)
-    if (problem) note(`The pool of ${templateID} is short. ${problem}`);
+  for (const { templateID, lane, problem } of pools)
+    if (problem) note(`The pool of ${templateID} in the ${lane} lane is short. ${problem}`);
 }

@@ -58,6 +58,7 @@ export class LocalHost implements Host {
     this.#surroundings = { ...options, onChannelLost: this.#onChannelLost };
     this.pools = new Pools({
       memoryMiB: options.poolMemoryMiB,
+      canResize: (lane) => this.lanes().some(({ name, canResize }) => name === lane && canResize),
       boot: (placement, signal) => this.#bootForPool(placement, signal),
       discard: (instance) => void this.#discard(instance).catch(() => undefined),
       log: options.log,

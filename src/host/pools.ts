@@ -26,6 +26,7 @@ export interface PoolOrder {
 
 interface Parts {
   memoryMiB: number;
+  canResize(lane: string): boolean;
   boot(placement: Placement, signal: AbortSignal): Promise<Instance>;
   discard(instance: Instance): void;
   log: Logger;
@@ -65,8 +66,8 @@ export class Pools {
     if (!pool) return;
     this.#byName.delete(name);
     const others = this.#fitting(pool.placement).filter((each) => each !== pool);
-    if (others.length > 0) this.#byKey.set(keyOf(pool.placement), others);
-    else this.#byKey.delete(keyOf(pool.placement));
+    if (others.length > 0) this.#byKey.set(this.#keyOf(pool.placement), others);
+    else this.#byKey.delete(this.#keyOf(pool.placement));
     const draining = pool.close().finally(() => this.#draining.delete(draining));
     this.#draining.add(draining);
   }
@@ -102,7 +103,7 @@ export class Pools {
   }
 
   #fitting(placement: Placement): Pool[] {
-    return this.#byKey.get(keyOf(placement)) ?? [];
+    return this.#byKey.get(this.#keyOf(placement)) ?? [];
   }
 
   #add(owner: string, placement: Placement, demand: Demand): Pool {
@@ -119,7 +120,7 @@ export class Pools {
       findRoom: (memoryMiB) => this.#findRoom(memoryMiB, pool),
       onFailure: (error) => log.warn({ reason: messageOf(error) }, "could not refill a pool"),
     });
-    this.#byKey.set(keyOf(placement), [...this.#fitting(placement), pool]);
+    this.#byKey.set(this.#keyOf(placement), [...this.#fitting(placement), pool]);
     return pool;
   }
 
@@ -150,10 +151,11 @@ export class Pools {
       if (isTimeToMeasure) void pool.measure();
     }
   }
-}
 
-/** A claim can change CPUs and memory, and nothing else. Nothing, for a sandbox that no pool can supply. */
-function keyOf({ lane, image, resources, mounts, isDurable }: Placement): string | undefined {
-  const isOwn = Boolean(image.changeFolders?.length || mounts?.length || isDurable);
-  return isOwn ? undefined : `${lane}/${resources.diskMiB}/${image.id}`;
+  /** A claim can at most change CPUs and memory. Nothing, for a sandbox that no pool can supply. */
+  #keyOf({ lane, image, resources, mounts, isDurable, memory }: Placement): string | undefined {
+    if (image.changeFolders?.length || mounts?.length || isDurable || memory) return undefined;
+    const compute = this.#parts.canResize(lane) ? "any" : `${resources.cpuCount}x${resources.memoryMiB}`;
+    return `${lane}/${compute}/${resources.diskMiB}/${image.id}`;
+  }
 }

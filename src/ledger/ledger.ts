@@ -26,7 +26,7 @@ export type EventType =
   | "sandbox.ended"
   | "service.not_started"
   | `snapshot.${"imported" | "exported" | "deleted"}`
-  | `template.${"tagged" | "untagged" | "published" | "unpublished" | "deleted"}`
+  | `template.${"tagged" | "untagged" | "published" | "unpublished" | "lane_set" | "deleted"}`
   | `build.${"started" | "step_started" | "finished"}`
   | "image.pulled"
   | "pool.set"

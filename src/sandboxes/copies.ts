@@ -5,7 +5,7 @@ import type { FileChange } from "../lanes/lane.ts";
 import { layersOf, type Stack } from "../layers/stack.ts";
 import type { CreateRequest, Creation } from "./creation.ts";
 import type { Context } from "./parts.ts";
-import { findLane } from "./placement.ts";
+import { checkMayRun, findLane } from "./placement.ts";
 import { type Mark, type Sandbox, seedOf } from "./sandbox.ts";
 import type { Snapshot } from "./snapshots.ts";
 import { checkAllowed } from "./transitions.ts";
@@ -67,6 +67,7 @@ export class Copies {
     if (request.needsMemory) this.#checkCopiesMemory(sandbox);
     const { source, stack, release } = await roster.inTurn(sandbox, async (current) => {
       checkAllowed(current.state, "fork");
+      checkMayRun(this.#context, current);
       const captured = await this.#capture(current);
       await roster
         .commit(current, "fork", { fields: { mark: captured.mark }, event: { count } })

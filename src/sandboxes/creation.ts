@@ -11,7 +11,8 @@ import { checkEgress, openGate } from "./opening.ts";
 import type { Context } from "./parts.ts";
 import type { Pauses } from "./pauses.ts";
 import {
-  findLane,
+  checkMayRun,
+  chooseLane,
   fitResources,
   templateNameOf,
   templateNamesOf,
@@ -100,6 +101,7 @@ export class Creation {
       const existing = roster.findNamed(teamId, name);
       if (!existing) return make();
       this.#checkFits(existing, request);
+      checkMayRun(this.#context, existing);
       try {
         const { sandbox } = await this.#pauses.connect(existing, request.lifecycle.timeoutMs);
         return { sandbox, isNew: false };
@@ -163,7 +165,9 @@ export class Creation {
     const { snapshots, sources, layers, volumes } = this.#context;
     const snapshot = circumstances.seed ? undefined : snapshots.find(teamId, request.template);
     const given = circumstances.seed ?? snapshot?.seed;
-    const origin = given ? undefined : await sources.resolve(teamId, request.template, circumstances);
+    const origin = given
+      ? undefined
+      : await sources.resolve(teamId, request.template, { ...circumstances, lane: request.lane });
     const seed = given ?? seedOfOrigin(origin!);
     const releases = [layers.use(layersOf(seed.stack))];
     origin?.release();
@@ -188,7 +192,11 @@ export class Creation {
     const { host, layers, volumes, records, charters, roster } = context;
     const { template, stack } = seed;
     const { name, metadata, lifecycle } = request;
-    const lane = findLane(host, request.lane ?? seed.lane);
+    const lane = chooseLane(context, teamId, {
+      request: request.lane,
+      snapshot: seed.lane,
+      template: origin?.lane,
+    });
     const resources = fitResources(
       lane,
       { ...lane.limits.default, ...origin?.resources, ...seed.resources },
@@ -211,7 +219,7 @@ export class Creation {
     await checkEgress(context, teamId, network);
     const image = await layers.imageOf(stack);
     const mounts = volumes.mountsOf(fields.volumes);
-    if (origin) context.warmth.noteUse(origin, image);
+    if (origin) context.warmth.noteUse(origin, image, lane.name);
     const id = await host.start(
       { lane: lane.name, image, resources, mounts, isDurable: lifecycle.isPersistent },
       signal,

@@ -3,6 +3,7 @@ import type { Logger } from "pino";
 import type { Host } from "../host/host.ts";
 import type { Layers } from "../layers/layers.ts";
 import type { Ledger } from "../ledger/ledger.ts";
+import type { Teams } from "../teams/teams.ts";
 import type { Sources } from "../templates/sources.ts";
 import type { Warmth } from "../templates/warmth.ts";
 import type { Volumes } from "../volumes/volumes.ts";
@@ -14,6 +15,7 @@ import type { Snapshots } from "./snapshots.ts";
 
 export interface Parts {
   host: Host;
+  teams: Teams;
   sources: Sources;
   warmth: Warmth;
   layers: Layers;

@@ -9,6 +9,7 @@ import { layersOf, type Stack } from "../layers/stack.ts";
 import { Admissions } from "./admissions.ts";
 import { openGate, tellLifetime } from "./opening.ts";
 import type { Context } from "./parts.ts";
+import { checkMayRun } from "./placement.ts";
 import { keepsFiles, NEVER, notFound, type Sandbox } from "./sandbox.ts";
 import type { Snapshot } from "./snapshots.ts";
 import type { Supervision } from "./supervision.ts";
@@ -96,6 +97,7 @@ export class Pauses {
         const endAt = Date.now() + timeoutMs;
         return endAt > current.endAt ? roster.commit(current, "setTimeout", { fields: { endAt } }) : current;
       }
+      checkMayRun(this.#context, current);
       if (memory !== false) return this.#resume(current, timeoutMs, reason, { needsMemory: memory });
       host.checkRoomToRestart(current.id);
       return this.#resume(await this.#store(current, "reboot"), timeoutMs, reason);
@@ -146,6 +148,7 @@ export class Pauses {
     return roster
       .inTurn(sandbox, async (current) => {
         checkSameTemplate(current, snapshot);
+        checkMayRun(this.#context, current);
         const placement = await this.#placementOf(current, stack);
         host.checkRoomToRestart(current.id);
         const timeoutMs = current.state === "running" ? current.endAt - Date.now() : wokenLifetimeMs(current);
@@ -207,6 +210,7 @@ export class Pauses {
       const current = await this.#asItIs(recorded);
       if (current.state === "running") return admit(current);
       if (!current.lifecycle.wakes) throw notFound(current);
+      checkMayRun(this.#context, current);
       return admit(await this.#resume(current, wokenLifetimeMs(current), "traffic"));
     });
   }

@@ -1,9 +1,11 @@
 /** Turns what a caller asked for into a lane, an image and limits, or refuses it. */
 import { GloveboxError } from "../errors.ts";
-import type { Host } from "../host/host.ts";
 import type { LaneDescriptor, Resources } from "../lanes/lane.ts";
+import { type ChoiceParts, knownLane, namesOf, sufficientLanes } from "../templates/lane-choice.ts";
 import { splitName } from "../templates/names.ts";
 import type { Sandbox } from "./sandbox.ts";
+
+export { checkMayRun, chooseLane, findLane } from "../templates/lane-choice.ts";
 
 export type WantedResources = { [Name in keyof Resources]?: number | undefined };
 
@@ -28,20 +30,15 @@ export function cameFrom({ template, snapshot = "" }: Sandbox, reference: string
   return [template, splitName(template).name, templateNameOf(snapshot)].includes(templateNameOf(reference));
 }
 
-export function findLane(host: Host, name: string | undefined): LaneDescriptor {
-  const lanes = host.lanes();
-  const lane = name === undefined ? lanes[0] : lanes.find((candidate) => candidate.name === name);
-  if (!lane) {
-    const known = lanes.map((candidate) => candidate.name).join(", ");
-    throw new GloveboxError("invalid_argument", `There is no lane "${name}". This server has: ${known}.`);
-  }
-  if (!lane.available) {
-    throw new GloveboxError(
-      "lane_unavailable",
-      `The ${lane.name} lane is unavailable. ${lane.reason} ${lane.fix}`,
-    );
-  }
-  return lane;
+/** Names a lane that could, if the team may use one. */
+export function checkCanResize(parts: ChoiceParts, { teamId, lane }: Sandbox): void {
+  if (knownLane(parts.host, lane).canResize) return;
+  const able = sufficientLanes(parts, teamId).filter(({ canResize }) => canResize);
+  const other = able.length > 0 ? `, or use a lane that can: ${namesOf(able)}` : "";
+  throw new GloveboxError(
+    "invalid_argument",
+    `The ${lane} lane cannot change a sandbox's CPUs or memory. Create one of the size that you need${other}.`,
+  );
 }
 
 export function fitResources(

@@ -10,7 +10,7 @@ import { type Egress, type Previews, recordableEgress } from "./network.ts";
 import { checkEgress, openGate, tellLifetime } from "./opening.ts";
 import type { Context, Parts } from "./parts.ts";
 import { Pauses } from "./pauses.ts";
-import { findLane, fitResources, type WantedResources } from "./placement.ts";
+import { checkCanResize, findLane, fitResources, type WantedResources } from "./placement.ts";
 import { type Change, Roster } from "./roster.ts";
 import { type EndReason, keepsFiles, type Sandbox } from "./sandbox.ts";
 import { Supervision } from "./supervision.ts";
@@ -129,6 +129,7 @@ export class Sandboxes {
     const { host, roster } = this.#context;
     return roster.inTurn(sandbox, async (current) => {
       checkAllowed(current.state, "resize");
+      checkCanResize(this.#context, current);
       const resources = fitResources(findLane(host, current.lane), current.resources, wanted);
       await host.resize(current.id, resources);
       return roster.commit(current, "resize", { fields: { resources } }).catch(async (error: unknown) => {

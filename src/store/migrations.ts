@@ -174,4 +174,20 @@ export const MIGRATIONS: string[] = [
     PRIMARY KEY (team_id, key)
   ) STRICT;
   `,
+  `
+  ALTER TABLE teams ADD COLUMN default_lane TEXT;
+  ALTER TABLE teams ADD COLUMN minimum_boundary TEXT;
+  ALTER TABLE templates ADD COLUMN lane TEXT;
+
+  ALTER TABLE pools RENAME TO pools_without_lanes;
+  CREATE TABLE pools (
+    team_id TEXT NOT NULL,
+    template TEXT NOT NULL,
+    lane TEXT NOT NULL,
+    sizing TEXT NOT NULL,
+    PRIMARY KEY (team_id, template, lane)
+  ) STRICT;
+  INSERT INTO pools SELECT team_id, template, '', sizing FROM pools_without_lanes;
+  DROP TABLE pools_without_lanes;
+  `,
 ];

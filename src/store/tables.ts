@@ -2,7 +2,14 @@
 import type { Generated } from "kysely";
 
 export interface Tables {
-  teams: { id: string; name: string; created_at: number; allows_public_previews: Generated<number> };
+  teams: {
+    id: string;
+    name: string;
+    created_at: number;
+    allows_public_previews: Generated<number>;
+    default_lane: string | null;
+    minimum_boundary: string | null;
+  };
   /** Each team's encryption key, under the master key. */
   team_keys: { team_id: string; sealed: string };
   secrets: {
@@ -74,7 +81,7 @@ export interface Tables {
     sealed_bucket: string | null;
     created_at: number;
   };
-  templates: { team_id: string; name: string; is_public: number; created_at: number };
+  templates: { team_id: string; name: string; is_public: number; lane: string | null; created_at: number };
   builds: {
     id: string;
     team_id: string;
@@ -88,8 +95,8 @@ export interface Tables {
     finished_at: number | null;
   };
   tags: { team_id: string; template: string; name: string; build_id: string; created_at: number };
-  /** `team_id` is empty for a built-in template. `sizing` is JSON. */
-  pools: { team_id: string; template: string; sizing: string };
+  /** `team_id` is empty for a built-in template, and `lane` for the lane that its creates get unasked. `sizing` is JSON. */
+  pools: { team_id: string; template: string; lane: string; sizing: string };
   /** `layers` and `data` are JSON. Any row may go at any time. */
   cache: { team_id: string; key: string; layers: string; data: string; used_at: number };
   events: {

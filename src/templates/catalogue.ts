@@ -9,6 +9,7 @@ import type { Layers } from "../layers/layers.ts";
 import type { CustomImage } from "../layers/stack.ts";
 import type { EventType, Ledger } from "../ledger/ledger.ts";
 import type { Store } from "../store/store.ts";
+import type { Tables } from "../store/tables.ts";
 import type { Vault } from "../teams/vault.ts";
 import { Turns } from "../turns.ts";
 
@@ -38,13 +39,20 @@ export interface Template {
   name: string;
   /** Other teams may start from it, as `team/name`. */
   isPublic: boolean;
+  /** For its builds' steps, and for its sandboxes unless they ask for another. */
+  lane?: string | undefined;
   createdAt: number;
   /** Oldest first. */
   builds: Map<string, Build>;
   tags: Map<string, { buildId: string; createdAt: number }>;
 }
 
-export type Outcome = Pick<Build, "image" | "failure"> & { tags: string[]; log: unknown[] };
+export interface Outcome extends Pick<Build, "image" | "failure"> {
+  tags: string[];
+  log: unknown[];
+  /** It becomes the template's if the build has succeeded. */
+  lane: string | undefined;
+}
 
 interface Parts {
   store: Store;
@@ -88,6 +96,7 @@ export class Catalogue extends EventEmitter<{ change: [template: Template, tags:
         teamId: row.team_id,
         name: row.name,
         isPublic: row.is_public === 1,
+        lane: row.lane ?? undefined,
         createdAt: row.created_at,
       });
     const builds = sql
@@ -141,7 +150,7 @@ export class Catalogue extends EventEmitter<{ change: [template: Template, tags:
       const owned = { team_id: teamId, created_at: build.createdAt };
       const outcome = { image: null, failure: null, log: "[]", finished_at: null };
       await store.write(
-        ...(existing ? [] : [store.insert("templates", { ...owned, name, is_public: 0 })]),
+        ...(existing ? [] : [store.insert("templates", { ...owned, name, is_public: 0, lane: null })]),
         store.insert("builds", {
           ...owned,
           ...outcome,
@@ -157,7 +166,9 @@ export class Catalogue extends EventEmitter<{ change: [template: Template, tags:
   }
 
   /** The caller must be holding the image's layers. A tag stays with a build that was asked for later. */
-  finishBuild(template: Template, buildId: string, { image, failure, tags, log }: Outcome): Promise<void> {
+  finishBuild(template: Template, buildId: string, outcome: Outcome): Promise<void> {
+    const { image, failure, tags, log } = outcome;
+    const lane = image && outcome.lane;
     const { sql } = this.#parts.store;
     return this.#inTurn(template, async () => {
       const build = { ...template.builds.get(buildId)!, image, failure, finishedAt: Date.now() };
@@ -173,12 +184,14 @@ export class Catalogue extends EventEmitter<{ change: [template: Template, tags:
       await this.#commit(
         template,
         "build.finished",
-        { buildId, tags: moved, failedStep: failure?.step, isReady: !failure },
+        { buildId, tags: moved, lane, failedStep: failure?.step, isReady: !failure },
         [
           sql.updateTable("builds").set(columns).where("id", "=", buildId),
           ...this.#tagging(template, moved, buildId),
+          ...(lane ? [this.#updating(template, { lane })] : []),
         ],
       );
+      if (lane) template.lane = lane;
       this.#publish(template, build);
       await this.#finishTagging(template, moved, buildId);
     });
@@ -221,12 +234,18 @@ export class Catalogue extends EventEmitter<{ change: [template: Template, tags:
   }
 
   setPublic(template: Template, isPublic: boolean): Promise<void> {
-    const { teamId, name } = template;
-    const update = this.#parts.store.sql.updateTable("templates").set({ is_public: Number(isPublic) });
     return this.#inTurn(template, async () => {
       const type = isPublic ? "template.published" : "template.unpublished";
-      await this.#commit(template, type, {}, [update.where("team_id", "=", teamId).where("name", "=", name)]);
+      await this.#commit(template, type, {}, [this.#updating(template, { is_public: Number(isPublic) })]);
       template.isPublic = isPublic;
+    });
+  }
+
+  setLane(template: Template, lane: string | null): Promise<void> {
+    return this.#inTurn(template, async () => {
+      await this.#commit(template, "template.lane_set", { lane }, [this.#updating(template, { lane })]);
+      template.lane = lane ?? undefined;
+      this.emit("change", template, []);
     });
   }
 
@@ -273,6 +292,11 @@ export class Catalogue extends EventEmitter<{ change: [template: Template, tags:
     statements: Compilable[],
   ): Promise<void> {
     return this.#parts.ledger.commit({ teamId, type, data: { template: name, ...data } }, ...statements);
+  }
+
+  #updating({ teamId, name }: Template, columns: Partial<Tables["templates"]>): Compilable {
+    const { sql } = this.#parts.store;
+    return sql.updateTable("templates").set(columns).where("team_id", "=", teamId).where("name", "=", name);
   }
 
   #untagging({ teamId, name }: Template, tags: string[]): Compilable[] {

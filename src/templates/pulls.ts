@@ -14,6 +14,7 @@ import { shortDigest } from "../oci/digests.ts";
 import { DamagedCopy, type Login, type OciConfig, type OciImage, type OciLayer } from "../oci/image.ts";
 import type { Reference } from "../oci/reference.ts";
 import type { Registries } from "../oci/registries.ts";
+import { type ChoiceParts, chooseLane } from "./lane-choice.ts";
 import { script, type Toolbox } from "./toolbox.ts";
 import type { Workbench, Workbenches } from "./workbench.ts";
 
@@ -33,9 +34,11 @@ export interface PullOptions {
   signal: AbortSignal;
   report: (progress: string) => void;
   login?: Login | undefined;
+  /** Where the image is prepared. Absent means the lane that the team gets unasked. */
+  lane?: string | undefined;
 }
 
-interface Parts {
+interface Parts extends ChoiceParts {
   registries: Registries;
   cache: LayerCache;
   layers: Layers;
@@ -76,7 +79,7 @@ export class Pulls {
   }
 
   /** Pulls in the background, or joins the pull that is under way. `find` has the image as it ends. */
-  begin(teamId: string, reference: Reference): Job<void> {
+  begin(teamId: string, reference: Reference, lane: string | undefined): Job<void> {
     const key = `${teamId}/${reference.text}`;
     const running = this.#jobs.get(key);
     if (running) return running;
@@ -89,6 +92,7 @@ export class Pulls {
     const result = this.pull(teamId, reference, {
       signal: this.#closing.signal,
       report: (now) => (progress = now),
+      lane,
     })
       .then(({ release }) => release())
       .finally(() => this.#jobs.delete(key));
@@ -115,13 +119,15 @@ export class Pulls {
     const { cache, toolbox } = this.#parts;
     const tools = await toolbox.obtain(teamId);
     const make = async (): Promise<Pulled> => {
+      // A lane that would be refused must not cost a download first.
+      chooseLane(this.#parts, teamId, { request: options.lane });
       const releases: Release[] = [];
       try {
         const fetched = await this.#fetchAll(teamId, image.layers, options, releases);
         options.report("preparing it");
         const pulled = { layers: [...fetched, ...tools.layers], data: image.config };
         return {
-          ...(await this.#prepare(teamId, imageOfPulled(pulled), options.signal, releases)),
+          ...(await this.#prepare(teamId, imageOfPulled(pulled), options, releases)),
           data: image.config,
         };
       } finally {
@@ -146,7 +152,7 @@ export class Pulls {
   async #prepare(
     teamId: string,
     image: CustomImage,
-    signal: AbortSignal,
+    { signal, lane }: PullOptions,
     releases: Release[],
   ): Promise<HeldLayers> {
     const { layers, workbenches } = this.#parts;
@@ -157,7 +163,7 @@ export class Pulls {
       await bench.run({ argv: ["/bin/bash", "-c", ":"], user: image.user, timeoutMs: PREPARE_MS });
     };
     return this.#preparations(() =>
-      workbenches.change({ teamId, signal }, { ...image, layers: flat.layers }, prepare),
+      workbenches.change({ teamId, signal, lane }, { ...image, layers: flat.layers }, prepare),
     ).catch((cause: unknown) => {
       signal.throwIfAborted();
       if (!hasCode(cause, "invalid_argument", "unauthenticated")) throw cause;

@@ -25,6 +25,7 @@ export interface Origin {
   owner: { teamId: string; template: string };
   stack: Stack;
   resources: Partial<Resources>;
+  lane?: string | undefined;
   /** Whether the name still stands for it. */
   isCurrent(): boolean;
   release: Release;
@@ -36,6 +37,8 @@ export interface Waiting {
   report?: ((progress: string) => void) | undefined;
   /** Asks an image's registry even if the image is here. */
   refreshes?: boolean | undefined;
+  /** Where an image is prepared, which runs its programs. Absent means the lane that the team gets unasked. */
+  lane?: string | undefined;
 }
 
 interface Parts {
@@ -147,6 +150,7 @@ export class Sources {
       owner: { teamId: template.teamId, template: withTag(template.name, tag) },
       stack: stackOf(image),
       resources: build.resources,
+      lane: template.lane,
       isCurrent: () => buildAt(template, tag) === build,
       release: this.#parts.layers.use(image.layers),
     };
@@ -166,7 +170,7 @@ export class Sources {
     let pulled = waiting.refreshes ? undefined : pulls.find(teamId, reference);
     while (!pulled) {
       await untilDone(
-        pulls.begin(teamId, reference),
+        pulls.begin(teamId, reference, waiting.lane),
         waiting,
         PULL_PATIENCE_MS,
         (progress) =>

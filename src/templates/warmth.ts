@@ -1,10 +1,11 @@
-/** Which templates have a pool: those that someone has set one for, and for a while each that is built or used. */
-import type { Compilable } from "kysely";
+/**
+ * Which templates have a pool, and in which lanes: those that someone has set one for, and for a while each that is
+ * built or used.
+ */
 import type { Logger } from "pino";
 import { GloveboxError, hasCode, invalid, messageOf } from "../errors.ts";
 import type { Release } from "../holds.ts";
 import type { Sizing } from "../host/demand.ts";
-import type { Host } from "../host/host.ts";
 import type { PoolReport } from "../host/pool.ts";
 import type { Image } from "../images/image.ts";
 import type { Layers } from "../layers/layers.ts";
@@ -14,7 +15,9 @@ import type { Store } from "../store/store.ts";
 import type { Actor } from "../teams/policies.ts";
 import { Turns } from "../turns.ts";
 import type { Catalogue, Template } from "./catalogue.ts";
+import { checkMayChoose, type ChoiceParts, findLane, knownLane, usualLane } from "./lane-choice.ts";
 import { withTag } from "./names.ts";
+import { nameOf, type Owner, type PoolSetting, PoolSettings } from "./pool-settings.ts";
 import type { Origin, Sources } from "./sources.ts";
 
 export const DEFAULT_IDLE_MS = 5 * 60_000;
@@ -24,47 +27,57 @@ const BASE: Owner = { teamId: "", template: "base" };
 const RETRY_MS = 60_000;
 const MAX_POOLS_PER_TEAM = 256;
 
-type Owner = Origin["owner"];
+/** Names one pool. */
+interface Place {
+  owner: Owner;
+  lane: string;
+}
+
+interface Pooled extends Place {
+  imageId: string;
+  release: Release;
+}
 
 export interface WarmReport extends PoolReport {
   template: string;
+  lane: string;
   /** False for one that lasts only while it is used. */
   isSet: boolean;
 }
 
-interface Parts {
-  host: Host;
+interface Parts extends ChoiceParts {
   sources: Sources;
   catalogue: Catalogue;
   layers: Layers;
   store: Store;
   ledger: Ledger;
-  /** For `base`, unless its pool has been set. With 0, no template gets a pool unasked. */
+  /** For `base` in the server's default lane, unless that pool has been set. With 0, no template gets a pool unasked. */
   poolSize: number;
   log: Logger;
 }
 
 export class Warmth {
   readonly #parts: Parts;
-  readonly #settings = new Map<string, { owner: Owner; sizing: Sizing; problem?: string }>();
-  readonly #pooled = new Map<string, { owner: Owner; imageId: string; release: Release }>();
+  readonly #settings: PoolSettings;
+  readonly #pooled = new Map<string, Pooled>();
+  /** By owner. */
   readonly #turns = new Turns<string>();
+  /** The same, for settings alone, so that one can be removed while its image is being pulled. */
+  readonly #settingTurns = new Turns<string>();
   readonly #closing = new AbortController();
 
   constructor(parts: Parts) {
     this.#parts = parts;
-    parts.catalogue.on("change", (template, tags) => this.#follow(template, tags));
+    this.#settings = new PoolSettings(parts.store, parts.ledger);
+    parts.catalogue.on("change", (template, tags) => this.#followTemplate(template, tags));
+    parts.teams.on("change", (teamId) => this.#follow((owner) => owner.teamId === teamId));
   }
 
   /** Call once the host has taken its sandboxes back. */
   async start(): Promise<void> {
-    const { store } = this.#parts;
-    for (const row of await store.read(store.sql.selectFrom("pools").selectAll())) {
-      const owner = { teamId: row.team_id, template: row.template };
-      this.#settings.set(nameOf(owner), { owner, sizing: JSON.parse(row.sizing) as Sizing });
-    }
+    await this.#settings.load();
     await this.#refresh(BASE);
-    for (const { owner } of this.#settings.values()) void this.#refresh(owner);
+    this.#follow((owner) => !isBase(owner));
   }
 
   close(): void {
@@ -72,138 +85,199 @@ export class Warmth {
   }
 
   /** Call before a sandbox is started from it. An image is mostly used once, so that gets no pool unasked. */
-  noteUse(origin: Origin, image: Image): void {
-    const pooled = this.#pooled.get(nameOf(origin.owner));
+  noteUse(origin: Origin, image: Image, lane: string): void {
+    const pooled = this.#pooled.get(keyOf({ owner: origin.owner, lane }));
     if (pooled?.imageId === origin.stack.imageId || (!pooled && origin.kind === "image")) return;
-    this.#order(origin, image, false);
+    this.#order(origin, image, lane, false);
   }
 
   /** A pool of an image follows its tag. */
   async notePull(origin: Origin): Promise<void> {
-    this.noteUse(origin, await this.#parts.layers.imageOf(origin.stack));
+    const image = await this.#parts.layers.imageOf(origin.stack);
+    const lanes = this.#lanesOf(origin.owner).add(this.#placeOf({ owner: origin.owner }).lane);
+    for (const lane of lanes) this.noteUse(origin, image, lane);
   }
 
-  async set(actor: Actor, reference: string, sizing: Sizing): Promise<WarmReport | undefined> {
+  async set(actor: Actor, reference: string, lane: string | undefined, sizing: Sizing): Promise<WarmReport> {
     const { sources, layers } = this.#parts;
-    const wanted = await sources.ownerOf(actor.teamId, reference);
-    checkMaySet(actor, wanted);
-    if (!this.#settings.has(nameOf(wanted)) && countOf(this.#settings, wanted.teamId) >= MAX_POOLS_PER_TEAM)
+    const wanted = this.#placeOf({ owner: await sources.ownerOf(actor.teamId, reference), lane });
+    checkMaySet(actor, wanted.owner);
+    this.#checkAllowed(wanted);
+    if (!this.#settingAt(wanted) && countOf(this.#settings.all(), wanted.owner) >= MAX_POOLS_PER_TEAM)
       throw invalid(`A team may set ${MAX_POOLS_PER_TEAM} pools. Unset one.`);
-    const origin = await sources.resolve(actor.teamId, reference, { signal: this.#closing.signal });
+    const origin = await sources.resolve(actor.teamId, reference, { signal: this.#closing.signal, lane });
     const { owner } = origin;
+    const place = this.#placeOf({ owner, lane });
     await this.#turns
       .take(nameOf(owner), async () => {
-        await this.#record(actor, owner, sizing);
-        this.#order(origin, await layers.imageOf(origin.stack), false);
+        await this.#settingTurns.take(nameOf(owner), () =>
+          this.#settings.replace(actor.teamId, this.#settingsAt(place), { owner, lane, sizing }),
+        );
+        this.#order(origin, await layers.imageOf(origin.stack), place.lane, false);
       })
       .finally(origin.release);
     // It may have been built again meanwhile.
     void this.#refresh(owner);
-    return this.#reportOf(owner);
+    return this.#reportOf(place) ?? this.#waitingReport(place, { sizing });
   }
 
   /** The template goes back to the pool that it would have unasked. It need not exist any more. */
-  async unset(actor: Actor, reference: string): Promise<void> {
-    const owner = await this.#parts.sources.ownerOf(actor.teamId, reference);
+  async unset(actor: Actor, reference: string, lane: string | undefined): Promise<void> {
+    const { sources, host } = this.#parts;
+    const owner = await sources.ownerOf(actor.teamId, reference);
     checkMaySet(actor, owner);
-    if (!this.#settings.has(nameOf(owner))) return;
-    await this.#record(actor, owner, undefined);
-    this.#remove(nameOf(owner));
-    if (nameOf(owner) === nameOf(BASE)) await this.#refresh(owner);
+    const place = this.#placeOf({ owner, lane });
+    knownLane(host, place.lane);
+    await this.#settingTurns.take(nameOf(owner), async () => {
+      const old = this.#settingsAt(place);
+      if (old.length === 0) return;
+      await this.#settings.replace(actor.teamId, old, { owner, lane });
+      this.#remove(place);
+    });
+    if (isBase(owner)) await this.#refresh(owner);
   }
 
   /** The team's own, and those of the built-in templates. */
   list(teamId: string): WarmReport[] {
-    return [...new Map<string, { owner: Owner }>([...this.#pooled, ...this.#settings]).values()].flatMap(
-      ({ owner }) => (owner.teamId === teamId || owner.teamId === "" ? (this.#reportOf(owner) ?? []) : []),
+    const places = [...this.#pooled.values(), ...this.#settings.all()]
+      .filter(({ owner }) => owner.teamId === teamId || owner.teamId === "")
+      .map((each) => this.#placeOf(each));
+    return [...new Map(places.map((place) => [keyOf(place), place])).values()].flatMap(
+      (place) => this.#reportOf(place) ?? [],
     );
   }
 
   baseReport(): WarmReport | undefined {
-    return this.#reportOf(BASE);
+    return this.#reportOf(this.#placeOf({ owner: BASE }));
   }
 
-  async #record({ teamId }: Actor, owner: Owner, sizing: Sizing | undefined): Promise<void> {
-    const { store, ledger } = this.#parts;
-    const row = { team_id: owner.teamId, template: owner.template, sizing: JSON.stringify(sizing) };
-    await ledger.commit(
-      { teamId, type: "pool.set", data: { template: owner.template, sizing } },
-      this.#deletionOf(owner),
-      ...(sizing ? [store.insert("pools", row)] : []),
-    );
-    if (sizing) this.#settings.set(nameOf(owner), { owner, sizing });
-    else this.#settings.delete(nameOf(owner));
+  /** With no lane, it is the one that the owner's creates get if they name none. */
+  #placeOf({ owner, lane }: { owner: Owner; lane?: string | undefined }): Place {
+    const { host, catalogue } = this.#parts;
+    const { teamId, template } = owner;
+    if (lane !== undefined) return { owner, lane };
+    if (teamId === "") return { owner, lane: host.lanes()[0]!.name };
+    return {
+      owner,
+      lane: catalogue.find(teamId, untagged(template))?.lane ?? usualLane(this.#parts, teamId),
+    };
   }
 
-  #reportOf(owner: Owner): WarmReport | undefined {
-    const [name, { template }] = [nameOf(owner), owner];
-    const [report, set] = [this.#parts.host.pools.report(name), this.#settings.get(name)];
-    if (report) return { ...report, template, isSet: set !== undefined };
+  /** There are two if a default has moved to a lane that had a setting of its own. */
+  #settingsAt({ owner, lane }: Place): PoolSetting[] {
+    return this.#settings.of(owner).filter((setting) => this.#placeOf(setting).lane === lane);
+  }
+
+  #settingAt(place: Place): PoolSetting | undefined {
+    const settings = this.#settingsAt(place);
+    return settings.find(({ lane }) => lane !== undefined) ?? settings[0];
+  }
+
+  #lanesOf(owner: Owner): Set<string> {
+    const pooled = this.#parts.host
+      .lanes()
+      .filter(({ name }) => this.#pooled.has(keyOf({ owner, lane: name })));
+    const set = this.#settings.of(owner).map((setting) => this.#placeOf(setting).lane);
+    return new Set([...pooled.map(({ name }) => name), ...set]);
+  }
+
+  /** A pool runs its owner's start command. One of a built-in template runs no team's code. */
+  #checkAllowed({ owner: { teamId }, lane }: Place): void {
+    knownLane(this.#parts.host, lane);
+    if (teamId !== "") checkMayChoose(this.#parts, teamId, lane);
+  }
+
+  #obstacleAt(place: Place): string | undefined {
+    try {
+      this.#checkAllowed(place);
+      findLane(this.#parts.host, place.lane);
+      return undefined;
+    } catch (error) {
+      return messageOf(error);
+    }
+  }
+
+  #reportOf(place: Place): WarmReport | undefined {
+    const [report, set] = [this.#parts.host.pools.report(keyOf(place)), this.#settingAt(place)];
+    if (!report) return set && this.#waitingReport(place, set);
+    return { ...report, template: place.owner.template, lane: place.lane, isSet: set !== undefined };
+  }
+
+  #waitingReport(place: Place, { sizing, problem }: Pick<PoolSetting, "sizing" | "problem">): WarmReport {
     const empty = { size: 0, ready: 0, hits: 0, misses: 0, memoryMiB: 0 };
-    return (
-      set && {
-        ...set.sizing,
-        ...empty,
-        template,
-        isSet: true,
-        problem: set.problem ?? "Its template is not ready yet.",
-      }
-    );
+    return {
+      ...sizing,
+      ...empty,
+      template: place.owner.template,
+      lane: place.lane,
+      isSet: true,
+      problem: this.#obstacleAt(place) ?? problem ?? "Its template is not ready yet.",
+    };
   }
 
-  #sizingOf({ owner, kind }: Origin): Sizing | undefined {
+  #unaskedSizingOf({ owner, kind }: Origin, lane: string): Sizing | undefined {
     const { poolSize } = this.#parts;
-    const set = this.#settings.get(nameOf(owner))?.sizing;
-    if (set) return set;
-    if (nameOf(owner) === nameOf(BASE)) return { ...ON_DEMAND, min: poolSize, max: poolSize };
+    if (isBase(owner) && lane === this.#placeOf({ owner }).lane)
+      return { ...ON_DEMAND, min: poolSize, max: poolSize };
     return poolSize > 0 && kind !== "image" ? ON_DEMAND : undefined;
   }
 
   /** The caller must be using the origin's layers. */
-  #order(origin: Origin, image: Image, isExpected: boolean): void {
+  #order(origin: Origin, image: Image, lane: string, isExpected: boolean): void {
     const { host, layers } = this.#parts;
     const { owner, stack } = origin;
-    const [name, sizing, lane] = [nameOf(owner), this.#sizingOf(origin), host.lanes()[0]!];
-    if (!sizing || !lane.available) return this.#remove(name);
+    const place = { owner, lane };
+    const sizing = this.#settingAt(place)?.sizing ?? this.#unaskedSizingOf(origin, lane);
+    if (!sizing || this.#obstacleAt(place)) return this.#remove(place);
     if (!origin.isCurrent()) return;
-    const old = this.#pooled.get(name);
-    if (!old && sizing === ON_DEMAND && countOf(this.#pooled, owner.teamId) >= MAX_POOLS_PER_TEAM) return;
-    this.#pooled.set(name, { owner, imageId: stack.imageId, release: layers.use(layersOf(stack)) });
-    host.pools.set(name, {
+    const old = this.#pooled.get(keyOf(place));
+    if (!old && sizing === ON_DEMAND && countOf(this.#pooled.values(), owner) >= MAX_POOLS_PER_TEAM) return;
+    const release = layers.use(layersOf(stack));
+    this.#pooled.set(keyOf(place), { ...place, imageId: stack.imageId, release });
+    host.pools.set(keyOf(place), {
       owner: owner.teamId,
-      placement: { lane: lane.name, image, resources: { ...lane.limits.default, ...origin.resources } },
+      placement: { lane, image, resources: { ...knownLane(host, lane).limits.default, ...origin.resources } },
       sizing,
       isExpected,
-      onUnused: sizing === ON_DEMAND ? () => this.#remove(name) : undefined,
+      onUnused: sizing === ON_DEMAND ? () => this.#remove(place) : undefined,
     });
     old?.release();
   }
 
-  #remove(name: string): void {
-    this.#parts.host.pools.remove(name);
-    this.#pooled.get(name)?.release();
-    this.#pooled.delete(name);
+  #remove(place: Place): void {
+    const key = keyOf(place);
+    this.#parts.host.pools.remove(key);
+    this.#pooled.get(key)?.release();
+    this.#pooled.delete(key);
   }
 
   /** A build with a start command is likely to be used next, and slow to start. */
-  #follow({ teamId, name }: Template, tags: string[]): void {
-    const owners = [...this.#settings.values(), ...this.#pooled.values()]
-      .map(({ owner }) => owner)
-      .filter((owner) => owner.teamId === teamId && owner.template.split(":")[0] === name);
-    const [tagged] = tags.map((tag) => ({ teamId, template: withTag(name, tag) }));
-    for (const owner of owners) void this.#refresh(owner);
-    if (tagged) void this.#refresh(tagged, { onlyIfSlow: true });
+  #followTemplate({ teamId, name }: Template, [tag]: string[]): void {
+    this.#follow((owner) => owner.teamId === teamId && untagged(owner.template) === name);
+    if (tag !== undefined) void this.#refresh({ teamId, template: withTag(name, tag) }, { isNew: true });
   }
 
-  /** Gives the pool the image that its name stands for now. Never rejects. */
-  async #refresh(owner: Owner, { onlyIfSlow = false } = {}): Promise<void> {
-    const { sources, layers, store, log } = this.#parts;
+  /** A pool goes at once if its lane has become too weak, or if only past creates asked for that lane. */
+  #follow(isAffected: (owner: Owner) => boolean): void {
+    const pools = [...this.#pooled.values()].filter(({ owner }) => isAffected(owner));
+    for (const pooled of pools) {
+      const isWanted = this.#settingAt(pooled) || pooled.lane === this.#placeOf({ owner: pooled.owner }).lane;
+      if (!isWanted || this.#obstacleAt(pooled)) this.#remove(pooled);
+    }
+    const owners = [...pools, ...this.#settings.all()].map(({ owner }) => owner).filter(isAffected);
+    for (const owner of new Map(owners.map((each) => [nameOf(each), each])).values())
+      void this.#refresh(owner);
+  }
+
+  /** Gives the owner's pools the image that its name stands for now. Never rejects. */
+  async #refresh(owner: Owner, { isNew = false } = {}): Promise<void> {
+    const { sources, layers, log } = this.#parts;
     const { teamId, template } = owner;
-    const name = nameOf(owner);
-    const waiting = { signal: this.#closing.signal, report: () => undefined };
     const isImage = template.includes("/");
     const refresh = async (): Promise<void> => {
-      if (isImage && !this.#settings.has(name)) return;
+      const [setting] = this.#settings.of(owner);
+      if (isImage && !setting) return;
+      const waiting = { signal: this.#closing.signal, report: () => undefined, lane: setting?.lane };
       const origin = await (isImage
         ? sources.resolve(teamId, template, waiting)
         : sources.findTemplate(teamId, template, waiting).catch((error: unknown) => {
@@ -211,38 +285,41 @@ export class Warmth {
           }));
       try {
         if (origin?.owner.teamId !== teamId) {
-          this.#remove(name);
-          if (this.#settings.delete(name)) await store.write(this.#deletionOf(owner));
-        } else if (!onlyIfSlow || origin.stack.custom?.start) {
-          this.#order(origin, await layers.imageOf(origin.stack), onlyIfSlow);
+          for (const lane of this.#lanesOf(owner)) this.#remove({ owner, lane });
+          await this.#settings.forget(owner);
+        } else if (!isNew || origin.stack.custom?.start) {
+          const image = await layers.imageOf(origin.stack);
+          const lanes = isNew ? new Set<string>() : this.#lanesOf(owner);
+          if (isNew || isBase(owner)) lanes.add(this.#placeOf({ owner }).lane);
+          for (const lane of lanes) this.#order(origin, image, lane, isNew);
         }
       } finally {
         origin?.release();
       }
     };
-    await this.#turns.take(name, refresh).catch((error: unknown) => {
+    await this.#turns.take(nameOf(owner), refresh).catch((error: unknown) => {
       if (this.#closing.signal.aborted) return;
       log.warn({ template, reason: messageOf(error) }, "could not start a pool");
-      const set = this.#settings.get(name);
-      if (set) set.problem = messageOf(error);
-      setTimeout(() => this.#settings.has(name) && void this.#refresh(owner), RETRY_MS).unref();
+      for (const setting of this.#settings.of(owner)) setting.problem = messageOf(error);
+      setTimeout(() => this.#settings.of(owner).length > 0 && void this.#refresh(owner), RETRY_MS).unref();
     });
   }
-
-  #deletionOf({ teamId, template }: Owner): Compilable {
-    return this.#parts.store.sql
-      .deleteFrom("pools")
-      .where("team_id", "=", teamId)
-      .where("template", "=", template);
-  }
 }
 
-function nameOf({ teamId, template }: Owner): string {
-  return `${teamId}/${template}`;
+function keyOf({ owner, lane }: Place): string {
+  return `${lane}/${nameOf(owner)}`;
 }
 
-function countOf(pools: Map<string, { owner: Owner }>, teamId: string): number {
-  return [...pools.values()].filter(({ owner }) => owner.teamId === teamId).length;
+function isBase(owner: Owner): boolean {
+  return nameOf(owner) === nameOf(BASE);
+}
+
+function untagged(template: string): string {
+  return template.split(":")[0]!;
+}
+
+function countOf(pools: Iterable<{ owner: Owner }>, { teamId }: Owner): number {
+  return [...pools].filter(({ owner }) => owner.teamId === teamId).length;
 }
 
 function checkMaySet({ teamId, isOperator }: Actor, owner: Owner): void {

@@ -5,10 +5,10 @@ import { ChannelClosedError } from "../guest/channel.ts";
 import type { Exit } from "../guest/following.ts";
 import type { Guest } from "../guest/guest.ts";
 import type { Release } from "../holds.ts";
-import type { Host } from "../host/host.ts";
 import type { Resources } from "../lanes/lane.ts";
 import type { HeldLayers, Layers } from "../layers/layers.ts";
 import { type CustomImage, stackOf } from "../layers/stack.ts";
+import { type ChoiceParts, chooseLane } from "./lane-choice.ts";
 import type { Toolbox } from "./toolbox.ts";
 
 /** A sandbox stops by itself after this, should the server be gone. */
@@ -20,6 +20,8 @@ const MAX_ANSWER_BYTES = 64 * 1024 * 1024;
 export interface Commission {
   teamId: string;
   signal: AbortSignal;
+  /** Absent means the lane that the team gets unasked. */
+  lane: string | undefined;
   /** Absent means the lane's defaults. */
   resources?: Resources | undefined;
   /** Lets the sandbox onto the network, until the result is called. Absent means that it has none. */
@@ -37,8 +39,7 @@ export interface Task {
   onOutput?: ((bytes: Buffer, isError: boolean) => void) | undefined;
 }
 
-interface Parts {
-  host: Host;
+interface Parts extends ChoiceParts {
   layers: Layers;
   toolbox: Toolbox;
 }
@@ -58,12 +59,12 @@ export class Workbenches {
   ): Promise<T> {
     const { host, layers, toolbox } = this.#parts;
     const { teamId, signal, connect } = commission;
-    const { name: lane, limits } = host.lanes()[0]!;
     const tools = await toolbox.obtain(teamId);
     const undo: (() => unknown)[] = [tools.release];
     try {
       const changes = tools.layers.filter((id) => !image.layers.includes(id));
       const mounted = await layers.imageOf({ ...stackOf({ ...image, start: undefined }), changes });
+      const { name: lane, limits } = chooseLane(this.#parts, teamId, { request: commission.lane });
       const resources = commission.resources ?? limits.default;
       const id = await host.start({ lane, image: mounted, resources }, signal);
       const end = (): void => void host.destroy(id).catch(() => undefined);

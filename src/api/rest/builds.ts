@@ -100,10 +100,11 @@ export function addBuildRoutes(app: App, services: Services): void {
   const { builds } = services;
 
   app.openapi(request, async (context) => {
-    const { name, alias, tags, cpuCount, memoryMB, minFreeDiskMb } = context.req.valid("json");
+    const { name, alias, tags, lane, cpuCount, memoryMB, minFreeDiskMb } = context.req.valid("json");
     const made = await builds.request(context.get("teamId"), {
       name: name ?? alias ?? "",
       tags: tags ?? [],
+      lane: lane ?? undefined,
       cpuCount: cpuCount ?? undefined,
       memoryMiB: memoryMB ?? undefined,
       minFreeDiskMiB: minFreeDiskMb ?? undefined,

@@ -7,13 +7,17 @@ import { errorBody, toPublicError } from "../errors.ts";
 import { clientGone } from "../http.ts";
 import type { Services } from "../services.ts";
 import { API_KEY, type App, body, FAILURE, json } from "./route.ts";
+import { LaneName } from "./template-schemas.ts";
 
 const MAX_POOL = 1024;
 
 const Reference = z.string().min(1).max(1024);
 const Count = z.int().min(0).max(MAX_POOL);
 
+const PoolLane = LaneName.optional().describe("Absent means the lane of a create that names none.");
+
 const NewPool = z.strictObject({
+  lane: PoolLane,
   min: Count.default(1),
   max: Count.optional().describe("Absent means the minimum."),
   p90LimitMs: z
@@ -32,6 +36,7 @@ const NewPool = z.strictObject({
 const Pool = z
   .object({
     templateID: z.string(),
+    lane: z.string(),
     set: z.boolean().describe("False for one that lasts only while it is used."),
     min: z.int(),
     max: z.int(),
@@ -64,7 +69,7 @@ const set = createRoute({
   summary: "Keep sandboxes of a template or an image waiting",
   security: API_KEY,
   request: { params: BY_POOL, body: body(NewPool) },
-  responses: { 200: json(Pool.nullable(), "It fills in the background."), ...FAILURE },
+  responses: { 200: json(Pool, "It fills in the background."), ...FAILURE },
 });
 
 const unset = createRoute({
@@ -72,7 +77,7 @@ const unset = createRoute({
   path: "/pools/{templateID}",
   summary: "Forget a pool's settings",
   security: API_KEY,
-  request: { params: BY_POOL },
+  request: { params: BY_POOL, query: z.object({ lane: PoolLane }) },
   responses: { 204: { description: "The template has the pool that it would have unasked." }, ...FAILURE },
 });
 
@@ -85,6 +90,7 @@ const pull = createRoute({
     body: body(
       z.strictObject({
         templateID: Reference,
+        lane: LaneName.optional().describe("Where a new image is prepared, which runs its programs."),
         refresh: z.boolean().default(true).describe("False asks no registry for an image that is here."),
       }),
     ),
@@ -112,19 +118,19 @@ export function addPoolRoutes(app: App, { warmth, sources, snapshots, log }: Ser
   app.openapi(list, (context) => context.json(warmth.list(context.get("teamId")).map(poolView), 200));
 
   app.openapi(set, async (context) => {
-    const { min, max = min, p90LimitMs, idleSeconds } = context.req.valid("json");
+    const { lane, min, max = min, p90LimitMs, idleSeconds } = context.req.valid("json");
     if (max < min) throw invalid(`The maximum, ${max}, is below the minimum, ${min}.`);
-    const report = await warmth.set(context.var, context.req.valid("param").templateID, {
+    const report = await warmth.set(context.var, context.req.valid("param").templateID, lane, {
       min,
       max,
       p90LimitMs,
       idleMs: idleSeconds * 1000,
     });
-    return context.json(report ? poolView(report) : null, 200);
+    return context.json(poolView(report), 200);
   });
 
   app.openapi(unset, async (context) => {
-    await warmth.unset(context.var, context.req.valid("param").templateID);
+    await warmth.unset(context.var, context.req.valid("param").templateID, context.req.valid("query").lane);
     return context.body(null, 204);
   });
 
@@ -133,13 +139,14 @@ export function addPoolRoutes(app: App, { warmth, sources, snapshots, log }: Ser
       const send = async (line: object): Promise<void> => {
         await stream.writeln(JSON.stringify(line));
       };
-      const [teamId, { templateID, refresh }] = [context.get("teamId"), context.req.valid("json")];
+      const [teamId, { templateID, lane, refresh }] = [context.get("teamId"), context.req.valid("json")];
       try {
         if (snapshots.find(teamId, templateID)) return await send({ templateID });
         const origin = await sources.resolve(teamId, templateID, {
           signal: clientGone(context.env.outgoing),
           report: (progress) => void send({ progress }),
           refreshes: refresh,
+          lane,
         });
         await warmth.notePull(origin).finally(origin.release);
         await send({ templateID: origin.template });

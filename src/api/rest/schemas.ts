@@ -123,6 +123,7 @@ export const ListedSandbox = z
 
 export const SandboxDetail = ListedSandbox.extend({
   ...Access,
+  boundary: z.string().describe("Its lane's."),
   allowInternetAccess: z.boolean().optional(),
   network: NetworkView,
   lifecycle: z.object({ onTimeout: z.enum(["kill", "pause"]), autoResume: z.boolean() }),

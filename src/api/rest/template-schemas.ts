@@ -8,6 +8,7 @@ export const BY_BUILD = BY_TEMPLATE.extend({ buildID: z.string() });
 export const FilesHash = z
   .string()
   .regex(/^[\w-]{1,128}$/, { error: "it takes up to 128 letters and digits" });
+export const LaneName = z.string().max(64);
 export const Tags = z.array(z.string()).max(100);
 
 const Status = z.enum(["waiting", "building", "ready", "error"]);
@@ -18,6 +19,9 @@ export const NewBuild = z.strictObject({
   name: z.string().max(512).optional().describe("With an optional :tag."),
   alias: z.string().max(512).optional().describe("What older SDKs call the name."),
   tags: Tags.nullish(),
+  lane: LaneName.nullish().describe(
+    "Where its steps run. It becomes the template's when the build succeeds.",
+  ),
   cpuCount: z.int().nullish(),
   memoryMB: z.int().nullish(),
   minFreeDiskMb: z.int().min(0).nullish(),
@@ -104,6 +108,10 @@ export const TemplateView = z
     aliases: z.array(z.string()),
     tags: z.array(z.string()),
     public: z.boolean(),
+    lane: z
+      .string()
+      .optional()
+      .describe("For its builds, and for its sandboxes unless they ask for another."),
     ...Sizes,
     sizeBytes: z.int().describe("Of that build's own layers, which others may share."),
     durable: z.boolean().describe("Whether the blob store has those layers."),

@@ -3,10 +3,11 @@ import { createRoute, z } from "@hono/zod-openapi";
 import { GloveboxError, invalid } from "../../errors.ts";
 import type { Spawns } from "../../sandboxes/records.ts";
 import { type Build, buildAt, type Template } from "../../templates/catalogue.ts";
+import { checkMayChoose } from "../../templates/lane-choice.ts";
 import { DEFAULT_TAG, normalTags, splitName } from "../../templates/names.ts";
 import type { Services } from "../services.ts";
 import { API_KEY, type App, body, FAILURE, json } from "./route.ts";
-import { BY_TEMPLATE, Tags, TemplateDetail, TemplateView } from "./template-schemas.ts";
+import { BY_TEMPLATE, LaneName, Tags, TemplateDetail, TemplateView } from "./template-schemas.ts";
 import { ENVD_VERSION } from "./views.ts";
 
 export const TAGS_PATH = "/templates/tags";
@@ -40,12 +41,17 @@ const get = createRoute({
   responses: { 200: json(TemplateDetail, "The template."), ...FAILURE },
 });
 
-const share = createRoute({
+const Changes = z.strictObject({
+  public: z.boolean().optional().describe("Whether other teams may start from it."),
+  lane: LaneName.nullish().describe("For its later builds and sandboxes. Null clears it."),
+});
+
+const change = createRoute({
   method: "patch",
   path: "/v2/templates/{templateID}",
-  summary: "Let other teams start from a template, or stop them",
+  summary: "Share a template with other teams, or set its lane",
   security: API_KEY,
-  request: { params: BY_TEMPLATE, body: body(z.strictObject({ public: z.boolean() })) },
+  request: { params: BY_TEMPLATE, body: body(Changes) },
   responses: { 200: json(z.object({ names: z.array(z.string()) }), "What other teams call it."), ...FAILURE },
 });
 
@@ -150,6 +156,7 @@ function templateView(
   return {
     ...shown,
     ...namesOf(template, services),
+    lane: template.lane,
     buildStatus: status,
     buildCount: template.builds.size,
     tags: [...template.tags.keys()],
@@ -231,9 +238,12 @@ export function addTemplateRoutes(app: App, services: Services): void {
     );
   });
 
-  app.openapi(share, async (context) => {
+  app.openapi(change, async (context) => {
     const template = ownTemplate(services, context.get("teamId"), context.req.valid("param").templateID);
-    await catalogue.setPublic(template, context.req.valid("json").public);
+    const { public: isPublic, lane } = context.req.valid("json");
+    if (typeof lane === "string") checkMayChoose(services, template.teamId, lane);
+    if (lane !== undefined) await catalogue.setLane(template, lane);
+    if (isPublic !== undefined) await catalogue.setPublic(template, isPublic);
     return context.json({ names: namesOf(template, services).names }, 200);
   });
 

@@ -4,6 +4,7 @@ import type { Sample } from "../../host/host.ts";
 import { MIB } from "../../lanes/lane.ts";
 import { isPublic, trafficTokenOf } from "../../sandboxes/previews.ts";
 import type { Sandbox } from "../../sandboxes/sandbox.ts";
+import { knownLane } from "../../templates/lane-choice.ts";
 import { interpreterPortOf } from "../interpreter.ts";
 import type { Services } from "../services.ts";
 import { networkView } from "./network-schemas.ts";
@@ -58,6 +59,7 @@ export function detail(sandbox: Sandbox, services: Services): z.infer<typeof San
   return {
     ...listed(sandbox),
     ...connected(sandbox, services),
+    boundary: knownLane(services.host, sandbox.lane).boundary,
     allowInternetAccess: network.allowInternetAccess,
     network: networkView({ ...network, allowPublicTraffic }),
     lifecycle: { onTimeout: lifecycle.onTimeout === "ended" ? "kill" : "pause", autoResume: lifecycle.wakes },

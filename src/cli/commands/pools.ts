@@ -33,6 +33,7 @@ export function addPoolCommands(program: Command, home: Home): void {
     "warm [template]",
     "keep sandboxes of a template or an image waiting, or list the pools",
   )
+    .option("--lane <name>", "the lane of the pool (default: that of a create which names none)")
     .option("--min <count>", "how many it always keeps (default: 1)", count)
     .option("--max <count>", "how far it grows with demand (default: the minimum)", count)
     .option("--p90 <ms>", "double it while the 90th percentile of waits is longer", positiveNumber)

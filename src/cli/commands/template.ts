@@ -4,7 +4,7 @@ import type { Home } from "../../home.ts";
 import { collect, collectVariable, positiveInteger } from "../flags.ts";
 import type { ListOptions, TeamOptions } from "../team-client.ts";
 import type { BuildOptions, ImportOptions } from "../template-build.ts";
-import type { LogsOptions } from "../template.ts";
+import type { LogsOptions, SetOptions } from "../template.ts";
 import { listCommand, teamCommand } from "./team.ts";
 
 const load = () => import("../template.ts");
@@ -14,6 +14,7 @@ function buildCommand(parent: Command, nameAndArguments: string, description: st
   return listCommand(parent, nameAndArguments, description)
     .option("--cpu, --cpus <count>", "CPUs, for the build and for its sandboxes", positiveInteger)
     .option("--memory <MiB>", "memory, likewise (default: 1024)", positiveInteger)
+    .option("--lane <name>", "how to isolate the build, and the template's sandboxes")
     .option("--start <command>", "what each sandbox has running when it is handed out")
     .option("--ready <command>", "succeeds once that is ready");
 }
@@ -60,6 +61,11 @@ export function addTemplateCommands(program: Command, home: Home): void {
   ).action(async (reference: string, tags: string[], options: TeamOptions) =>
     (await load()).tagTemplate(home, reference, tags, options),
   );
+
+  teamCommand(template, "set <template>", "change a template's lane, for its later builds and sandboxes")
+    .option("--lane <name>", "how to isolate them")
+    .option("--no-lane", "use the team's default")
+    .action(async (name: string, options: SetOptions) => (await load()).setTemplate(home, name, options));
 
   teamCommand(template, "rm <templates...>", "remove a template or, given NAME:TAG, one tag").action(
     async (references: string[], options: TeamOptions) =>

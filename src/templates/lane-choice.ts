@@ -1,0 +1,107 @@
+/** Which lane a team's code runs in, and which lanes are too weak for it. */
+import { GloveboxError, invalid } from "../errors.ts";
+import type { Host } from "../host/host.ts";
+import { BOUNDARIES, type LaneDescriptor } from "../lanes/lane.ts";
+import type { Teams } from "../teams/teams.ts";
+
+export interface ChoiceParts {
+  host: Host;
+  teams: Teams;
+}
+
+/** The lanes that have been named for one sandbox. The first that is there counts. */
+export interface NamedLanes {
+  request?: string | undefined;
+  /** Or the lane of a fork's source. */
+  snapshot?: string | undefined;
+  template?: string | undefined;
+}
+
+/** Whether or not this host can run it. */
+export function knownLane(host: Host, name: string): LaneDescriptor {
+  const lanes = host.lanes();
+  const lane = lanes.find((candidate) => candidate.name === name);
+  if (lane) return lane;
+  throw invalid(`There is no lane "${name}". This server has: ${namesOf(lanes)}.`);
+}
+
+export function findLane(host: Host, name: string): LaneDescriptor {
+  const lane = knownLane(host, name);
+  if (lane.available) return lane;
+  throw new GloveboxError(
+    "lane_unavailable",
+    `The ${lane.name} lane is unavailable. ${lane.reason} ${lane.fix}`,
+  );
+}
+
+/** The lane of a sandbox for which nothing names one. It may be unavailable, or too weak. */
+export function usualLane(parts: ChoiceParts, teamId: string): string {
+  const { defaultLane } = parts.teams.get(teamId);
+  if (defaultLane !== undefined) return defaultLane;
+  const servers = parts.host.lanes()[0]!;
+  if (meetsMinimum(parts, teamId, servers)) return servers.name;
+  return (sufficientLanes(parts, teamId)[0] ?? servers).name;
+}
+
+/** No lane ever stands in for one that is unavailable. */
+export function chooseLane(parts: ChoiceParts, teamId: string, named: NamedLanes): LaneDescriptor {
+  const { defaultLane } = parts.teams.get(teamId);
+  const choices = [
+    [named.request, "was asked for"],
+    [named.snapshot, "is the snapshot's"],
+    [named.template, "is the template's"],
+    [defaultLane, "is the team's default"],
+  ] as const;
+  const [name = usualLane(parts, teamId), why = "is the server's default"] =
+    choices.find(([lane]) => lane !== undefined) ?? [];
+  checkMinimum(parts, teamId, name, why, "Choose");
+  return findLane(parts.host, name);
+}
+
+/** For a sandbox that is there, and may be older than its team's minimum. It cannot change its lane. */
+export function checkMayRun(parts: ChoiceParts, { teamId, lane }: { teamId: string; lane: string }): void {
+  checkMinimum(parts, teamId, lane, "is this sandbox's", "Take a snapshot of it, and create from that in");
+}
+
+/** Fails for a lane that is too weak for the team, and not for one that is merely unavailable. */
+export function checkMayChoose(parts: ChoiceParts, teamId: string, lane: string): void {
+  checkMinimum(parts, teamId, lane, "would be used", "Choose");
+}
+
+export function meetsMinimum({ teams }: ChoiceParts, teamId: string, { boundary }: LaneDescriptor): boolean {
+  const { minimumBoundary = "none" } = teams.get(teamId);
+  const minimum = strengthOf(minimumBoundary);
+  return minimum >= 0 && strengthOf(boundary) >= minimum;
+}
+
+/** Weakest first. */
+export function sufficientLanes(parts: ChoiceParts, teamId: string): LaneDescriptor[] {
+  return parts.host
+    .lanes()
+    .filter((lane) => lane.available && meetsMinimum(parts, teamId, lane))
+    .toSorted((a, b) => strengthOf(a.boundary) - strengthOf(b.boundary));
+}
+
+export function namesOf(lanes: LaneDescriptor[]): string {
+  return lanes.map(({ name }) => name).join(", ");
+}
+
+function checkMinimum(parts: ChoiceParts, teamId: string, name: string, why: string, remedy: string): void {
+  const lane = knownLane(parts.host, name);
+  if (meetsMinimum(parts, teamId, lane)) return;
+  const { minimumBoundary } = parts.teams.get(teamId);
+  const sufficient = sufficientLanes(parts, teamId);
+  const emulation = lane.accelerator === "tcg" ? ", since it is emulated" : "";
+  const fix =
+    sufficient.length > 0
+      ? `${remedy} a lane that meets it: ${namesOf(sufficient)}.`
+      : 'No lane that is available here meets it. Ask the operator to run "glovebox doctor".';
+  throw new GloveboxError(
+    "permission_denied",
+    `The ${name} lane, which ${why}, has the boundary "${lane.boundary}"${emulation}, and the team's minimum is "${minimumBoundary}". ${fix}`,
+  );
+}
+
+function strengthOf(boundary: string): number {
+  return BOUNDARIES.findIndex((known) => known === boundary);
+}

@@ -12,6 +12,11 @@ const dist = join(root, "dist");
 export const C_FLAGS = ["-std=gnu17", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Wshadow", "-Werror"];
 const RELEASE_FLAGS = ["-O2", "-s", "-static", "-fstack-protector-strong", "-Wl,--gc-sections"];
 
+/** QEMU loads this one, beside a C library that is not this machine's. */
+const LIBRARY_FLAGS = {
+  "private-ram": ["-O2", "-s", "-shared", "-fPIC", "-nostdlib", "-fno-stack-protector"],
+};
+
 export async function compile(program, output, flags) {
   const folder = join(root, "native", program);
   const sources = readdirSync(folder)
@@ -26,7 +31,7 @@ export async function compile(program, output, flags) {
 async function buildTarget(target) {
   const startedAt = new Date();
   if (target === "cli.js") await bundle(root, dist);
-  else await compile(target, join(dist, target), RELEASE_FLAGS);
+  else await compile(target, join(dist, target), LIBRARY_FLAGS[target] ?? RELEASE_FLAGS);
   // A source that was saved during the build then counts as newer.
   utimesSync(join(dist, target), startedAt, startedAt);
 }

@@ -33,7 +33,7 @@ static int bpf(enum bpf_cmd command, union bpf_attr *attributes, const char *act
 }
 
 // The kernel runs this when it looks for the socket that a new connection or a datagram belongs to.
-static int load_program(int sockets_by_protocol) {
+static int load_program(int sockets_by_protocol, bool may_bridge) {
   struct bpf_insn program[] = {
       COPY(CONTEXT, FIRST),
       // Loopback addresses are the sandbox's own.
@@ -41,10 +41,17 @@ static int load_program(int sockets_by_protocol) {
       SKIP_IF(BPF_JNE, FIRST, AF_INET6, 5),
       READ(FIRST, local_ip6[0]),
       FINISH_IF(BPF_JNE, FIRST, 0),
-      SKIP_IF(BPF_JA, 0, 0, 5),
+      SKIP_IF(BPF_JA, 0, 0, 13),
       READ(FIRST, local_ip4),
       COMPUTE(BPF_AND, FIRST, 0xff),
       FINISH_IF(BPF_JNE, FIRST, IN_LOOPBACKNET),
+      // So is a bridge's, which a container on it dials from the same /16.
+      READ(FIRST, local_ip4),
+      READ(SECOND, remote_ip4),
+      INSTRUCTION(BPF_ALU64 | BPF_XOR | BPF_X, FIRST, SECOND, 0, 0),
+      COMPUTE(BPF_AND, FIRST, 0xffff),
+      COMPUTE(BPF_OR, FIRST, !may_bridge),
+      FINISH_IF(BPF_JNE, FIRST, 0),
       // Of UDP, only DNS is taken.
       READ(SECOND, protocol),
       SKIP_IF(BPF_JEQ, SECOND, IPPROTO_TCP, 4),
@@ -87,7 +94,7 @@ static void put_socket(int map, uint32_t protocol, uint64_t fd) {
 }
 
 // Steers for as long as the descriptor that it returns stays open.
-static int steer(int namespace, int tcp, int udp) {
+static int steer(int namespace, int tcp, int udp, bool may_bridge) {
   union bpf_attr attributes;
   memset(&attributes, 0, sizeof attributes);
   attributes.map_type = BPF_MAP_TYPE_SOCKMAP;
@@ -99,7 +106,7 @@ static int steer(int namespace, int tcp, int udp) {
   put_socket(map, IPPROTO_UDP, udp);
 
   memset(&attributes, 0, sizeof attributes);
-  attributes.link_create.prog_fd = load_program(map);
+  attributes.link_create.prog_fd = load_program(map, may_bridge);
   attributes.link_create.target_fd = namespace;
   attributes.link_create.attach_type = BPF_SK_LOOKUP;
   return bpf(BPF_LINK_CREATE, &attributes, "attach the socket lookup program");
@@ -128,7 +135,8 @@ void step_capture(char **args) {
   char setting = '1';
   int ipv6_switch = open("/proc/sys/net/ipv6/conf/lo/disable_ipv6", O_RDONLY | O_CLOEXEC);
   bool has_ipv6 = read(ipv6_switch, &setting, 1) == 1 && setting == '0';
-  route_to_loopback(has_ipv6);
+  bool may_bridge = args[2];
+  route_to_loopback(has_ipv6, may_bridge);
 
   int tcp = bind_resolver(has_ipv6 ? AF_INET6 : AF_INET, SOCK_STREAM), udp = bind_resolver(AF_INET, SOCK_DGRAM);
   set_option(tcp, IPPROTO_TCP, TCP_NODELAY, 1);
@@ -136,9 +144,12 @@ void step_capture(char **args) {
   set_option(tcp, SOL_SOCKET, SO_SNDBUFFORCE, SOCKET_BUFFER_BYTES / 2);
   set_option(tcp, SOL_SOCKET, SO_RCVBUFFORCE, SOCKET_BUFFER_BYTES / 2);
   set_option(udp, IPPROTO_IP, IP_PKTINFO, 1);
+  // They answer from addresses that the local table then lacks.
+  set_option(tcp, IPPROTO_IP, IP_TRANSPARENT, may_bridge);
+  set_option(udp, IPPROTO_IP, IP_TRANSPARENT, may_bridge);
   must(listen(tcp, BACKLOG), "listen");
 
-  int kept[] = {tcp, udp, steer(namespace, tcp, udp)};
+  int kept[] = {tcp, udp, steer(namespace, tcp, udp, may_bridge)};
   // They may hold one another's final numbers.
   for (int i = 0; i < 3; i++) kept[i] = must(fcntl(kept[i], F_DUPFD_CLOEXEC, SCRATCH_FD), "set aside");
   for (int i = 0; i < 3; i++) must(dup2(kept[i], number(args[1]) + i), "renumber");

@@ -24,7 +24,8 @@ enum { MAX_LOOP_ATTEMPTS = 1000, BLOCK_BYTES = 4096, ID_AND_NAME_BYTES = 32 };
 
 void step_copy_sparse(char **args) {
   int source = must(open(args[0], O_RDONLY | O_CLOEXEC), "open");
-  int copy = must(open(args[1], O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600), "create the copy");
+  int copy = must(open(args[1], O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, args[2] ? number(args[2]) : 0600),
+                  "create the copy");
   must(ftruncate(copy, must(lseek(source, 0, SEEK_END), "measure")), "size the copy");
   for (off_t at = 0; (at = lseek(source, at, SEEK_DATA)) >= 0;) {
     off_t hole = must(lseek(source, at, SEEK_HOLE), "find a hole");

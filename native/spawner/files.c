@@ -29,7 +29,7 @@ void step_ensure_folder(char **args) {
   close(must(open(args[0], O_PATH | O_DIRECTORY | O_NOFOLLOW), "check"));
 }
 
-static int find_inside(int root, const char *path, unsigned long long rules) {
+int find_inside(int root, const char *path, unsigned long long rules) {
   struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | rules};
   return syscall(SYS_openat2, root, path, &how, sizeof how);
 }
@@ -76,6 +76,7 @@ static void renumber(int fd, int wanted) {
 
 void step_open(char **args) {
   int flags = strcmp(args[1], "write") == 0 ? O_WRONLY : strcmp(args[1], "both") == 0 ? O_RDWR : O_RDONLY;
+  if (strcmp(args[1], "log") == 0) flags = O_RDWR | O_NONBLOCK;
   renumber(must(open(args[0], flags), "open"), number(args[2]));
 }
 
@@ -83,7 +84,21 @@ void step_make_pipe(char **args) {
   // A process that is dying may still hold the last one.
   unlink(args[0]);
   must(mkfifo(args[0], 0600), "create");
-  must(chown(args[0], number(args[1]), number(args[1])), "give it its owner");
+  step_chown(args);
+}
+
+void step_chown(char **args) {
+  must(lchown(args[0], number(args[1]), number(args[1])), "give it its owner");
+}
+
+void step_make_sparse(char **args) {
+  int fd = must(open(args[0], O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644), "create");
+  must(ftruncate(fd, number(args[1])), "size");
+  close(fd);
+}
+
+void step_duplicate(char **args) {
+  must(dup2(number(args[0]), number(args[1])), "duplicate");
 }
 
 void step_listen(char **args) {

@@ -3,7 +3,7 @@
 // It reads plans from stdin, runs each in a child, and reports on stdout. Numbers are little-endian.
 //   request: u32 id, u32 size, the plan
 //   reply:   u32 id, u32 wait status, u32 size, what the plan printed
-// It exits when stdin closes, and unfinished plans die with it.
+// It exits when stdin closes, and unfinished plans die with it. As a VM's first process it does the same for the host.
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -96,6 +96,8 @@ static void reap_children(void) {
     struct job **link = &jobs;
     while (*link && (*link)->pid != pid) link = &(*link)->next;
     struct job *job = *link;
+    // In a VM the only orphan is the agent.
+    if (!job && getpid() == 1) power_off();
     if (!job) continue;
     *link = job->next;
     reply(job->id, status, job->output);
@@ -106,6 +108,8 @@ static void reap_children(void) {
 int main(void) {
   // libfuse sets this for fusermount, which in a daemon's jail is this program.
   if (getenv("_FUSE_COMMFD")) return stand_in_for_fusermount(getenv("_FUSE_COMMFD"));
+
+  if (getpid() == 1) set_up_guest();
 
   // Sandboxes become our children when their runtime exits. The host's PID 1 may not be one that reaps.
   prctl(PR_SET_CHILD_SUBREAPER, 1);

@@ -46,7 +46,8 @@ static void step_run(char **args) {
 static void step_limit(char **args) {
   static const char *const names[RLIMIT_NLIMITS] = {
       [RLIMIT_NOFILE] = "nofile", [RLIMIT_CORE] = "core", [RLIMIT_RTPRIO] = "rtprio",
-      [RLIMIT_NICE] = "nice",     [RLIMIT_AS] = "as",     [RLIMIT_CPU] = "cpu"};
+      [RLIMIT_NICE] = "nice",     [RLIMIT_AS] = "as",     [RLIMIT_CPU] = "cpu",
+      [RLIMIT_FSIZE] = "fsize"};
   int resource = 0;
   while (resource < RLIMIT_NLIMITS && !(names[resource] && strcmp(names[resource], args[0]) == 0)) resource++;
   struct rlimit limit;
@@ -68,6 +69,10 @@ static const struct step {
     {"create", 2, step_create},
     {"open", 3, step_open},
     {"make-pipe", 2, step_make_pipe},
+    {"make-sparse", 2, step_make_sparse},
+    {"chown", 2, step_chown},
+    {"duplicate", 2, step_duplicate},
+    {"sync-all", 0, step_sync_all},
     {"listen", 3, step_listen},
     {"copy-sparse", 2, step_copy_sparse},
     {"mount-image", 3, step_mount_image},
@@ -88,6 +93,17 @@ static const struct step {
     {"await-fuse", 2, step_await_fuse},
     {"namespaces", 4, step_namespaces},
     {"capture", 2, step_capture},
+    {"save-memory", 4, step_save_memory},
+    {"await-device", 3, step_await_device},
+    {"add-partition", 5, step_add_partition},
+    {"link", 2, step_link},
+    {"mount", 4, step_mount},
+    {"bind-if-there", 3, step_bind_if_there},
+    {"own-cgroups", 0, step_own_cgroups},
+    {"become-first", 1, step_become_first},
+    {"await-text", 2, step_await_text},
+    {"set-clock", 1, step_set_clock},
+    {"reseed", 1, step_reseed},
     {"remove-cgroup", 1, step_remove_cgroup},
     {"remove", 1, step_remove},
     {"limit", 2, step_limit},

@@ -21,7 +21,11 @@ struct request {
   char body[128];
 };
 
+// Beside bridges, ours is a table of last resort. The local table must then hold only what is really local.
+enum { LAST_RESORT_TABLE = 100, AFTER_MAIN_TABLE = 40000 };
+
 static int netlink;
+static uint8_t table;
 
 static void *extend(struct request *request, size_t size) {
   void *end = (char *)request + request->header.nlmsg_len;
@@ -54,8 +58,8 @@ static void submit(const struct request *request, const char *action) {
 }
 
 static struct request begin_rule(int type, int flags, int family, int prefix_bits, uint32_t priority) {
-  struct fib_rule_hdr head = {
-      .family = family, .dst_len = prefix_bits, .table = RT_TABLE_LOCAL, .action = FR_ACT_TO_TBL};
+  struct fib_rule_hdr head = {.family = family, .dst_len = prefix_bits, .table = table, .action = FR_ACT_TO_TBL};
+  if (table == LAST_RESORT_TABLE) priority += AFTER_MAIN_TABLE;
   struct request request = begin(type, flags, &head, sizeof head);
   add(&request, FRA_PRIORITY, &priority, sizeof priority);
   return request;
@@ -63,7 +67,7 @@ static struct request begin_rule(int type, int flags, int family, int prefix_bit
 
 static void route_family(int family, const void *loopback, size_t size, int loopback_bits) {
   struct rtmsg everything = {.rtm_family = family,
-                             .rtm_table = RT_TABLE_LOCAL,
+                             .rtm_table = table,
                              .rtm_protocol = RTPROT_BOOT,
                              .rtm_scope = RT_SCOPE_HOST,
                              .rtm_type = RTN_LOCAL};
@@ -89,11 +93,13 @@ static void route_family(int family, const void *loopback, size_t size, int loop
     submit(&request, "route DNS");
   }
 
+  if (table == LAST_RESORT_TABLE) return;
   request = begin_rule(RTM_DELRULE, 0, family, 0, 0);
   submit(&request, "remove the rule that routes everything");
 }
 
-void route_to_loopback(bool has_ipv6) {
+void route_to_loopback(bool has_ipv6, bool may_bridge) {
+  table = may_bridge ? LAST_RESORT_TABLE : RT_TABLE_LOCAL;
   netlink = must(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE), "open netlink");
   struct ifinfomsg up = {.ifi_index = LOOPBACK_INDEX, .ifi_flags = IFF_UP, .ifi_change = IFF_UP};
   struct request request = begin(RTM_SETLINK, 0, &up, sizeof up);

@@ -14,6 +14,8 @@ _Noreturn void fail(const char *action);
 long must(long result, const char *action);
 
 unsigned long number(const char *text);
+// Opens `path` as it would be found from inside `root`, with O_PATH and these rules of openat2's.
+int find_inside(int root, const char *path, unsigned long long rules);
 void write_text(const char *path, int flags, const char *text);
 
 // Forgoes the kernel's habit of dropping capabilities when the uid changes.
@@ -32,6 +34,9 @@ void step_write(char **args);
 void step_create(char **args);
 void step_open(char **args);
 void step_make_pipe(char **args);
+void step_make_sparse(char **args);
+void step_chown(char **args);
+void step_duplicate(char **args);
 void step_listen(char **args);
 
 void step_copy_sparse(char **args);
@@ -58,6 +63,23 @@ int stand_in_for_fusermount(const char *link);
 
 void step_namespaces(char **args);
 void step_capture(char **args);
+
+void step_save_memory(char **args);
+
+// Leaves the host's control port as stdin and stdout.
+void set_up_guest(void);
+_Noreturn void power_off(void);
+void step_await_device(char **args);
+void step_add_partition(char **args);
+void step_link(char **args);
+void step_mount(char **args);
+void step_bind_if_there(char **args);
+void step_own_cgroups(char **args);
+void step_become_first(char **args);
+void step_await_text(char **args);
+void step_sync_all(char **args);
+void step_set_clock(char **args);
+void step_reseed(char **args);
 
 void step_remove_cgroup(char **args);
 void step_remove(char **args);

@@ -14,6 +14,7 @@ export const TARGETS = {
   spawner: "native",
   layers: "native",
   sudo: "native",
+  "private-ram": "native",
   "cli.js": "src",
 };
 

@@ -16,6 +16,7 @@ import { LayerTool, noRoom } from "../lanes/layer-tool.ts";
 import { findProgram } from "../lanes/programs.ts";
 import { Spawner } from "../lanes/spawner.ts";
 import type { Step } from "../lanes/steps.ts";
+import { type Marks, packingArguments, tarOptions } from "../lanes/tar.ts";
 import { hasRoom, MIN_FREE_DISK_MIB } from "./capacity.ts";
 
 /** Snapshots never take the space that new sandboxes need. */
@@ -26,23 +27,6 @@ const TAR_BLOCK_BYTES = 512;
 /** `native/layers/adopt.c` leaves it there. */
 const OPAQUE_ROOT = ".wh..wh..opq";
 
-/** How a tar marks deletions and opaque folders: as overlayfs does, or with OCI's `.wh.` names. */
-export type Marks = "overlay" | "oci";
-
-function tarOptions(marks: Marks): string[] {
-  const attributes = ["user.*", "system.posix_acl_*", "security.capability"];
-  if (marks === "overlay") attributes.push("trusted.overlay.opaque");
-  return ["--numeric-owner", "--xattrs", ...attributes.map((name) => `--xattrs-include=${name}`)];
-}
-
-/** In a fixed order and without times of access, so that layers with the same files share chunks. */
-const PACKING = [
-  "--create",
-  "--format=pax",
-  "--pax-option=delete=atime,delete=ctime",
-  "--sort=name",
-  "--sparse",
-];
 /** Without `--delay-directory-restore`, with which 40,000 folders take 14 s of CPU in place of 0.4. */
 const UNPACKING = ["--extract", "--preserve-permissions", "--warning=no-timestamp"];
 
@@ -94,17 +78,8 @@ export class WorkingCopies {
   }
 
   async *pack(id: string): AsyncGenerator<Buffer> {
-    const command = [
-      "--pdeathsig",
-      "KILL",
-      "--",
-      "nice",
-      "tar",
-      ...tarOptions("overlay"),
-      ...PACKING,
-      "--blocking-factor=128",
-    ];
-    const tar = spawn("setpriv", [...command, "--directory", this.folderOf(id), "."], {
+    const command = ["--pdeathsig", "KILL", "--", "nice", "tar", ...packingArguments(this.folderOf(id))];
+    const tar = spawn("setpriv", command, {
       stdio: ["ignore", "pipe", "pipe"],
       env: { PATH: process.env.PATH },
     });

@@ -31,12 +31,13 @@ export function openToWrite(path: string): number | undefined {
 
 /**
  * The pipes `input` and `output` as one stream, or nothing if their holder is gone. `receive` gets what comes,
- * which is valid only during the call.
+ * which is valid only during the call. Without `ref`, they do not keep this process alive.
  */
 export function openPipes(
   input: string,
   output: string,
   receive: (bytes: Buffer) => void,
+  { ref = true } = {},
 ): Duplex | undefined {
   let readFd;
   try {
@@ -53,6 +54,7 @@ export function openPipes(
   const onread = { buffer: READ_BUFFER, callback };
   const reader = new Socket({ fd: readFd, readable: true, writable: false, ...{ onread } });
   const writer = new Socket({ fd: writeFd, readable: false, writable: true });
+  if (!ref) reader.unref();
   const pipes = new Duplex({
     read: () => undefined,
     writev(chunks, done) {

@@ -9,13 +9,17 @@ export type Step =
   /** To a file that exists, such as a cgroup's. */
   | [step: "write", path: string, text: string | number]
   | [step: "create", path: string, text: string]
-  /** Leaves the file open as `fd`, for the program that the plan ends in. */
-  | [step: "open", path: string, access: "read" | "write" | "both", fd: number]
+  /** Leaves the file open as `fd`, for the program that the plan ends in. A `log` is a pipe that drops what does not fit. */
+  | [step: "open", path: string, access: "read" | "write" | "both" | "log", fd: number]
   /** A named pipe, in place of any that is there. */
   | [step: "make-pipe", path: string, owner: number]
+  /** Makes or empties a file, and gives it this size. */
+  | [step: "make-sparse", path: string, bytes: number]
+  | [step: "chown", path: string, owner: number]
+  | [step: "duplicate", fd: number, copy: number]
   /** Binds a Unix socket and leaves it listening as `fd`. */
   | [step: "listen", folder: string, name: string, fd: number]
-  | [step: "copy-sparse", source: string, destination: string]
+  | [step: "copy-sparse", source: string, destination: string, mode?: number]
   /** Mounts an ext4 image through a loop device, which frees itself with the mount. */
   | [step: "mount-image", image: string, target: string, options: string]
   /** The same for an image that may be mounted elsewhere, whose device it then shares. If it is not, `e2fsck` runs first. */
@@ -55,9 +59,11 @@ export type Step =
    * Enters the network namespace and steers its outbound TCP and DNS to two sockets. Leaves those open from `firstFd`
    * on, and then the descriptor that keeps the steering in place.
    */
-  | [step: "capture", network: string, firstFd: number]
+  | [step: "capture", network: string, firstFd: number, beside?: "bridges"]
   /** Sets both the soft and the hard limit, to `value` or to the hard limit if that is lower. */
-  | [step: "limit", resource: "nofile" | "core" | "rtprio" | "nice" | "as" | "cpu", value: number]
+  | [step: "limit", resource: "nofile" | "core" | "rtprio" | "nice" | "as" | "cpu" | "fsize", value: number]
+  /** Writes a stopped VMM's view of `mapped`, a path in its jail, to a new sparse file. */
+  | [step: "save-memory", file: string, pid: number, mapped: string, reserveBytes: number]
   /** Kills its processes until it is empty. It must have no children. */
   | [step: "remove-cgroup", folder: string]
   /** A file, a link, or a folder with all that is in it. */

@@ -135,8 +135,8 @@ export class SandboxGroup {
     return dialect.parseCpuTimeMs(readFileSync(join(this.#parent.cpuacct, dialect.cpuTimeFile), "utf8"));
   }
 
-  async memoryUse(): Promise<MemoryUse> {
-    const folder = this.#workFolder("memory");
+  async memoryUse(leaf: "work" | "agent" = "work"): Promise<MemoryUse> {
+    const folder = join(this.#parent.memory, leaf);
     const total = Number(await readFile(join(folder, this.#tree.dialect.memoryUsageFile), "utf8"));
     const statistics = await readFile(join(folder, "memory.stat"), "utf8");
     const cacheBytes = statistic(statistics, "active_file") + statistic(statistics, "inactive_file");
@@ -180,6 +180,13 @@ export class SandboxGroup {
     const read = (leaf: string): Promise<string> =>
       readIfPresent(join(this.#parent.memory, leaf, oomEventsFile));
     return statistic(await read("agent"), "oom_kill") + statistic(await read("work"), "oom_kill");
+  }
+
+  /** The process in the agent's cgroup, where a lane keeps only one there. */
+  async agentPid(): Promise<number | undefined> {
+    return (
+      Number.parseInt(await readIfPresent(join(this.#parent.pids, "agent", "cgroup.procs"))) || undefined
+    );
   }
 
   async hasAgent(): Promise<boolean> {

@@ -1,18 +1,105 @@
-import type { LaneKind } from "../ground.ts";
-import { MissingRequirement } from "../lane.ts";
+/** The microvm lane: each sandbox has a kernel of its own, in a jailed QEMU that has no network device. */
+import { statSync } from "node:fs";
+import { readdir } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { findKit, type Kit } from "../../images/kits.ts";
+import { hostCpu } from "../cpu.ts";
+import { type Ground, type LaneKind, sandboxesFolderOf, usualLimits } from "../ground.ts";
+import { type Lane, type LaneTraits, MissingRequirement } from "../lane.ts";
+import { probeKvm } from "./accelerator.ts";
+import { ErofsCache } from "./erofs.ts";
+import { writeInitramfs } from "./initramfs.ts";
+import { VirtualMachine } from "./machine.ts";
+import { type Accelerator, cpuNeededBy } from "./qemu.ts";
+import type { Shared } from "./shared.ts";
+
+const traits: LaneTraits = {
+  name: "microvm",
+  boundary: "virtual-machine",
+  pauseKeeps: "memory",
+  pausedMemory: "disk",
+  snapshotKeeps: "memory",
+  hasIncrementalSnapshots: false,
+  canResize: false,
+  outOfMemoryKills: "command",
+  rootOwnsKernel: true,
+  gpu: "none",
+};
 
 export const MICROVM: LaneKind = {
-  traits: {
-    name: "microvm",
-    boundary: "virtual-machine",
-    pauseKeeps: "memory",
-    pausedMemory: "disk",
-    snapshotKeeps: "memory",
-    hasIncrementalSnapshots: false,
-    canResize: false,
-    outOfMemoryKills: "command",
-    rootOwnsKernel: true,
-    gpu: "none",
+  traits,
+  async open(ground) {
+    if (process.arch !== "x64")
+      throw new MissingRequirement("It needs an x86-64 host.", "Use the gvisor lane.");
+    const kit = findKit(ground.imagesFolder, "microvm");
+    if (!kit)
+      throw new MissingRequirement("QEMU and the kernel have not been fetched.", 'Run "glovebox setup".');
+    const erofs = new ErofsCache(ground, kit);
+    const withKvm = sharedFor(ground, kit, erofs, "kvm");
+    const problem = await probeKvm(withKvm);
+    if (!problem) return laneOf(withKvm);
+    if (ground.allowEmulation) return laneOf(sharedFor(ground, kit, erofs, "tcg"));
+    await erofs.close();
+    throw new MissingRequirement(
+      `${problem}.`,
+      'Use the gvisor lane or, to try this one with no security boundary, "glovebox serve --allow-emulation".',
+    );
   },
-  open: () => Promise.reject(new MissingRequirement("It has not been set up.", 'Run "glovebox setup".')),
 };
+
+function sharedFor(ground: Ground, kit: Kit, erofs: ErofsCache, accelerator: Accelerator): Shared {
+  const cpu = hostCpu();
+  const [tools, initramfs] = [
+    join(kit.folder, "tools.erofs"),
+    join(dirname(ground.runtimeStateFolder), "initramfs"),
+  ];
+  const qemuVersion = /^(?:\d+:)?([\d.]+)/.exec(kit.versions["qemu-system-x86"]!)![1];
+  let written: Promise<void> | undefined;
+  return {
+    ...ground,
+    sandboxesFolder: sandboxesFolderOf(ground, traits.name),
+    limits: usualLimits(ground.cgroups.cores.length, ground.memoryMiB),
+    kit,
+    tools: { path: tools, bytes: statSync(tools).size, digest: kit.id },
+    cpu,
+    accelerator,
+    needs: {
+      runtime: `QEMU ${qemuVersion} with Linux ${kit.versions.kernel} (kit ${kit.id})`,
+      cpu: cpuNeededBy(accelerator, cpu),
+    },
+    erofs,
+    async initramfs() {
+      await (written ??= writeInitramfs(initramfs, kit.folder, ground.programsFolder).catch(
+        (error: unknown) => {
+          written = undefined;
+          throw error;
+        },
+      ));
+      return initramfs;
+    },
+  };
+}
+
+function laneOf(shared: Shared): Lane {
+  const { accelerator, limits, needs, sandboxesFolder, erofs } = shared;
+  const boundary = accelerator === "kvm" ? traits.boundary : "none";
+  return {
+    descriptor: { ...traits, boundary, accelerator, limits, runtime: needs.runtime, available: true },
+    memoryHoldsFiles: true,
+    bootsOnce: true,
+
+    async boot(id, blueprint) {
+      const machine = new VirtualMachine(id, shared);
+      try {
+        await machine.restart(blueprint, 0);
+        return machine;
+      } catch (error) {
+        await machine.destroy();
+        throw error;
+      }
+    },
+
+    recover: async () => (await readdir(sandboxesFolder)).map((id) => new VirtualMachine(id, shared)),
+    close: () => erofs.close(),
+  };
+}

@@ -1,0 +1,31 @@
+/** What a guest's kernel starts with: the spawner as its first process, the agent, and the modules for its devices. */
+import { chmod, readdir, readFile, rename, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+
+const [FOLDER, PROGRAM, CHARACTER_DEVICE] = [0o040_755, 0o100_755, 0o020_600];
+
+/** In cpio's "newc" format. */
+function entry(name: string, mode: number, content: Buffer = Buffer.alloc(0), device = [0, 0]): Buffer {
+  const fields = [0, mode, 0, 0, 1, 0, content.length, 0, 0, ...device, name.length + 1, 0];
+  const header = `070701${fields.map((field) => field.toString(16).padStart(8, "0")).join("")}${name}\0`;
+  return Buffer.concat(
+    [Buffer.from(header), content].flatMap((part) => [part, Buffer.alloc(-part.length & 3)]),
+  );
+}
+
+export async function writeInitramfs(path: string, kitFolder: string, programsFolder: string): Promise<void> {
+  const modules = (await readdir(join(kitFolder, "modules"))).map((name) => `modules/${name}`);
+  const files = [
+    ["init", join(programsFolder, "spawner")],
+    ["agent", join(programsFolder, "agent")],
+    ...modules.map((name) => [name, join(kitFolder, name)] as const),
+  ];
+  await writeFile(`${path}.new`, [
+    ...["dev", "proc", "sys", "modules"].map((name) => entry(name, FOLDER)),
+    entry("dev/console", CHARACTER_DEVICE, undefined, [5, 1]),
+    ...(await Promise.all(files.map(async ([name, source]) => entry(name, PROGRAM, await readFile(source))))),
+    entry("TRAILER!!!", 0),
+  ]);
+  await chmod(`${path}.new`, 0o644);
+  await rename(`${path}.new`, path);
+}

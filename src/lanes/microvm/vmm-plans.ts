@@ -1,0 +1,113 @@
+/** Everything that starting a VMM takes, as data. */
+import { join } from "node:path";
+import type { SandboxGroup } from "../cgroups/sandbox-group.ts";
+import { stageSteps } from "../container/stage.ts";
+import { IDS_PER_SANDBOX } from "../id-ranges.ts";
+import { type Compute, MIB, type Mount } from "../lane.ts";
+import type { Step } from "../steps.ts";
+import { describeExtents, type Extent } from "./extents.ts";
+import { bind, jailSteps, tmpfs } from "./jail.ts";
+import { IN_JAIL, MONITOR, OWN_FILES, PORTS, qemuArguments, ramMiBOf } from "./qemu.ts";
+import type { Shared } from "./shared.ts";
+
+const PIPES = [...PORTS, MONITOR].flatMap((name) => [`${name}.in`, `${name}.out`]);
+const BLANK_RAM = "blank-ram";
+const KVM_DEVICE = { path: "/dev/kvm", type: "c", major: 10, minor: 232, fileMode: 0o600 };
+
+export interface Launch {
+  compute: Compute;
+  disk: string;
+  diskBytes: number;
+  /** They make the disk, if it is new. */
+  diskSteps: Step[];
+  extents: Extent[];
+  mounts: Mount[];
+  /** What it goes on from. Absent means that it boots. */
+  saved?: { ram: string; state: string };
+}
+
+export interface Site {
+  id: string;
+  /** The VMM's own folder. Only root can add to it or remove from it. */
+  own: string;
+  firstId: number;
+  group: SandboxGroup;
+}
+
+/** The range's first ids are the guest's, as its volumes show them, and its last is a bucket daemon's. */
+export function vmmUidOf(firstId: number): number {
+  return firstId + IDS_PER_SANDBOX - 2;
+}
+
+/** A tar has more headers than a file system has. */
+export function exportBytesFor(diskBytes: number): number {
+  return 2 * diskBytes;
+}
+
+export function filesPlan({ own, firstId }: Site, launch: Launch): Step[] {
+  const uid = vmmUidOf(firstId);
+  const [exported, state] = [join(own, OWN_FILES.export), join(own, OWN_FILES.state)];
+  return [
+    ...launch.diskSteps,
+    ["remove", own],
+    ["mkdir", own, 0o755],
+    ...[...PIPES, OWN_FILES.log].map((name): Step => ["make-pipe", join(own, name), uid]),
+    ["create", join(own, OWN_FILES.extents), describeExtents(launch.extents)],
+    ["make-sparse", exported, exportBytesFor(launch.diskBytes)],
+    ["make-sparse", state, 0],
+    ["make-sparse", join(own, BLANK_RAM), ramMiBOf(launch.compute) * MIB],
+    ...[launch.disk, exported, state].map((path): Step => ["chown", path, uid]),
+  ];
+}
+
+/** `initramfs` is for one that boots. */
+export function launchPlan(
+  shared: Shared,
+  site: Site,
+  launch: Launch,
+  initramfs: string | undefined,
+): Step[] {
+  const { accelerator, cpu, kit, programsFolder } = shared;
+  const { id, own, firstId, group } = site;
+  const { compute, saved, extents, mounts } = launch;
+  const uid = vmmUidOf(firstId);
+  const readable = {
+    [IN_JAIL.library]: join(programsFolder, "private-ram"),
+    [IN_JAIL.ram]: saved?.ram ?? join(own, BLANK_RAM),
+    ...(saved
+      ? { [IN_JAIL.state]: saved.state }
+      : { [IN_JAIL.kernel]: join(kit.folder, "vmlinux"), [IN_JAIL.initramfs]: initramfs! }),
+    ...Object.fromEntries(extents.map(({ path }, index) => [IN_JAIL.extent(index), path])),
+  };
+  return [
+    // QEMU opens them by name. Held from the start, they never look as if it had gone.
+    ...PIPES.map((name, index): Step => ["open", join(own, name), "both", 3 + index]),
+    ...stageSteps(),
+    ...group.joinWorkSteps(),
+    ...group.agentFiles().joinAgent.map((file): Step => ["write", file, 0]),
+    ["limit", "fsize", Math.max(exportBytesFor(launch.diskBytes), ramMiBOf(compute) * MIB)],
+    ["open", join(own, OWN_FILES.log), "log", 1],
+    ["duplicate", 1, 2],
+    ...jailSteps(shared, {
+      name: id,
+      kitFolder: kit.folder,
+      argv: qemuArguments({
+        ...compute,
+        accelerator,
+        cpu,
+        isRestored: !!saved,
+        hasVolumes: mounts.length > 0,
+      }),
+      env: [`LD_PRELOAD=${IN_JAIL.library}`],
+      uid,
+      mounts: [
+        tmpfs("/vm"),
+        bind(own, IN_JAIL.own, "rw"),
+        bind(launch.disk, IN_JAIL.disk, "rw"),
+        ...Object.entries(readable).map(([inJail, source]) => bind(source, inJail)),
+      ],
+      devices: accelerator === "kvm" ? [{ ...KVM_DEVICE, uid, gid: uid }] : [],
+      inherited: PIPES.length,
+    }),
+  ];
+}

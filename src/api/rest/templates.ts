@@ -1,6 +1,7 @@
 /** Listing, tagging, sharing and deleting a team's templates. */
 import { createRoute, z } from "@hono/zod-openapi";
 import { GloveboxError, invalid } from "../../errors.ts";
+import { templateNameOf } from "../../sandboxes/placement.ts";
 import type { Spawns } from "../../sandboxes/records.ts";
 import { type Build, buildAt, type Template } from "../../templates/catalogue.ts";
 import { checkMayChoose } from "../../templates/lane-choice.ts";
@@ -187,7 +188,7 @@ export function addTemplateRoutes(app: App, services: Services): void {
     const template = sources.visibleTemplate(teamId, named);
     if (template && (named.tag === undefined ? template.tags.size > 0 : buildAt(template, named.tag)?.image))
       return context.json({ templateID: template.name, public: template.isPublic }, 200);
-    const isBuiltIn = (await templates.names()).includes(alias.replace(/:default$/, ""));
+    const isBuiltIn = (await templates.names()).includes(templateNameOf(alias));
     if (isBuiltIn || snapshots.find(teamId, alias))
       return context.json({ templateID: named.name, public: isBuiltIn }, 200);
     throw new GloveboxError("not_found", `No template "${alias}" has been built.`);

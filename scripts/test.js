@@ -8,7 +8,7 @@ import { checkPlatform } from "./setup/probe.js";
 import { runAttached, runSetup } from "./setup/shell.js";
 import { isRoot, runAsRoot } from "./setup/sudo.js";
 
-/** Holds the built-in templates that every test's server shares. */
+/** Holds the built-in templates and the kits that every test's server shares. */
 const PREPARED_HOME = "/var/lib/glovebox-test";
 
 /** The templates other than `base`, each with the folder of the tests that use it. */
@@ -36,16 +36,20 @@ async function runInOrder(commands, env) {
   return 0;
 }
 
-/** The others lie on `base`, and then take a core each. The interpreter's types are checked against its libraries. */
-async function prepareTemplates() {
+/**
+ * The others lie on `base`, and then take a core each. The kits are fetched meanwhile. The
+ * interpreter's types are checked against its libraries.
+ */
+async function prepareImages() {
   const typeCheck = [process.execPath, "scripts/typecheck-python.js"];
-  const setUp = (...names) =>
+  const setUp = (...words) =>
     runInOrder(
-      [["./glovebox", "setup", ...names], ...(names.includes("code-interpreter-v1") ? [typeCheck] : [])],
+      [["./glovebox", "setup", ...words], ...(words.includes("code-interpreter-v1") ? [typeCheck] : [])],
       { GLOVEBOX_HOME: PREPARED_HOME },
     );
   const wanted = Object.keys(TEMPLATES).filter((name) => picksFrom(TEMPLATES[name]));
-  return (await setUp()) || ((await Promise.all(wanted.map((name) => setUp(name)))).find(Boolean) ?? 0);
+  const rest = () => Promise.all([setUp(), ...wanted.map((name) => setUp("--no-kits", name))]);
+  return (await setUp("--no-kits")) || ((await rest()).find(Boolean) ?? 0);
 }
 
 void runSetup(["npm", "test"], async () => {
@@ -58,7 +62,7 @@ void runSetup(["npm", "test"], async () => {
   process.on("exit", returnToOwner);
   // On a fresh machine each of these keeps one core busy for minutes.
   const statuses = await Promise.all([
-    prepareTemplates(),
+    prepareImages(),
     runInOrder([
       [process.execPath, "scripts/setup/host.js", ...missingPackages(["test"])],
       ["npm", "run", "--silent", "lint"],

@@ -19,6 +19,7 @@ import { LocalHost } from "./host/local-host.ts";
 import { VolumeDisks } from "./host/volume-disks.ts";
 import { RESERVE_BYTES, WorkingCopies } from "./host/working-copies.ts";
 import type { Templates } from "./images/image.ts";
+import { RECIPES } from "./images/recipe.ts";
 import { openTemplates } from "./images/templates.ts";
 import type { LaneOptions } from "./lanes/ground.ts";
 import { type Lane, MIB } from "./lanes/lane.ts";
@@ -62,7 +63,6 @@ export interface RunningServer {
 
 /** The build puts the C programs and the SQLite worker beside this file. */
 const BUILT = import.meta.dirname;
-const RECIPES = join(BUILT, "../templates");
 const DEFAULT_TEAM = "default";
 
 export async function startServer(home: Home, options: ServerOptions): Promise<RunningServer> {
@@ -236,8 +236,10 @@ export async function startServer(home: Home, options: ServerOptions): Promise<R
         pid: process.pid,
       });
     }
-    for (const lane of host.lanes())
-      if (!lane.available) log.warn(`The ${lane.name} lane is unavailable. ${lane.reason} ${lane.fix}`);
+    // Most hosts never use the others, and `doctor` says what those lack.
+    const [usual] = host.lanes();
+    if (usual && !usual.available)
+      log.warn(`The ${usual.name} lane is unavailable. ${usual.reason} ${usual.fix}`);
     log.info({ url: url.origin, sandboxes: sandboxes.all().length }, "listening");
 
     const closed = stopRequested.then(unwind);
@@ -248,7 +250,7 @@ export async function startServer(home: Home, options: ServerOptions): Promise<R
   }
 }
 
-/** Tries each lane in a folder of its own, so a server that is running is not disturbed. */
+/** Tries each lane in a folder of its own, so a server that is running is not disturbed. The default comes first. */
 export async function checkLanes(home: Home, options: ServerOptions): Promise<LaneCheck[]> {
   prepareHome(home);
   const image = await openTemplates(home).find("base");
@@ -259,9 +261,12 @@ export async function checkLanes(home: Home, options: ServerOptions): Promise<La
       lanesFolder: folder,
       layers: new WorkingCopies(folder, BUILT),
     });
-    return await Promise.all(opened.lanes.map((lane) => checkLane(lane, image))).finally(() =>
-      opened.close(),
-    );
+    try {
+      const lanes = withDefaultFirst(opened.lanes, options.lane);
+      return await Promise.all(lanes.map((lane) => checkLane(lane, image)));
+    } finally {
+      await opened.close();
+    }
   } finally {
     rmSync(folder, { recursive: true, force: true });
   }

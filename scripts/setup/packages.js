@@ -39,6 +39,8 @@ const GROUPS = {
     crun: hasProgram("crun"),
     "docker-registry": hasProgram("docker-registry"),
     git: hasProgram("git"),
+    gpg: hasProgram("gpg"),
+    "gpg-agent": hasProgram("gpg-agent"),
     iproute2: hasProgram("ip"),
     musl: hasProgram("ld-musl-config"),
     "nginx-light": hasProgram("nginx"),

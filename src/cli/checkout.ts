@@ -5,5 +5,3 @@ const root = join(import.meta.dirname, "..");
 
 export const LAUNCHER = join(root, "scripts", "launch.js");
 export const CLI = join(root, "dist", "cli.js");
-export const RECIPES = join(root, "templates");
-export const BASE_RECIPE = join(RECIPES, "base");

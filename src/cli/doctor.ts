@@ -1,33 +1,58 @@
 /** `glovebox doctor`, as root. */
+import { messageOf } from "../errors.ts";
 import { type Home, prepareHome } from "../home.ts";
 import { DEFAULT_OPTIONS } from "../options.ts";
-import { checkLanes } from "../server.ts";
+import { checkLanes, type LaneCheck } from "../server.ts";
 import { EXIT } from "./exit.ts";
 import { describeHost } from "./host-report.ts";
 import { findServer } from "./local-server.ts";
 import { readConfigFile } from "./settings/config-file.ts";
+import { recallFlags } from "./settings/remembered.ts";
 import type { Flags } from "./settings/table.ts";
 import { checkFlags } from "./settings/values.ts";
 
+const ACCELERATORS = { kvm: "kvm", tcg: "tcg. It emulates the CPU, which is slow and no security boundary." };
+
+/** Fails if the default lane is unavailable, or if a lane that has all it needs cannot run a sandbox. */
 export async function doctor(home: Home, flags: Flags): Promise<number> {
   process.umask(0o022);
   prepareHome(home);
-  const { runtime } = { ...readConfigFile(home, flags.config), ...checkFlags(flags) };
   const server = await findServer(home);
   console.log(`Data folder: ${home.root}`);
   console.log(`Server: ${server ? `${server.url} (pid ${server.pid})` : "not running"}`);
 
+  const { lane, allowEmulation, runtime } = settingsOf(home, flags);
+  const lanes = await checkLanes(home, { ...DEFAULT_OPTIONS, lane, allowEmulation, runtime });
+  console.log(`Default lane: ${lanes[0]!.name}`);
+
   console.log("\nLanes");
-  const lanes = await checkLanes(home, { ...DEFAULT_OPTIONS, runtime });
-  for (const lane of lanes) {
-    console.log(`  ${lane.name}: ${lane.available ? "works" : "unavailable"}`);
-    console.log(`    Boundary: ${lane.boundary}`);
-    if (lane.runtime)
-      console.log(`    Runtime: ${lane.runtime}. It sets up the isolation, so keep it up to date.`);
-    if (!lane.available) console.log(`    Why: ${lane.reason}\n    Fix: ${lane.fix}`);
-  }
+  for (const check of lanes) printLane(check);
 
   console.log("\nHost");
   for (const { name, state, meaning } of describeHost()) console.log(`  ${name}: ${state}\n    ${meaning}`);
-  return lanes.some((lane) => lane.available) ? 0 : EXIT.noLane;
+  return lanes[0]!.available && !lanes.some(({ isBroken }) => isBroken) ? 0 : EXIT.noLane;
+}
+
+/** As `start` would have them: without flags, those of the last server. */
+function settingsOf(home: Home, given: Flags): Flags {
+  const flags = Object.keys(given).length > 0 ? checkFlags(given) : recallOrSay(home);
+  return { ...readConfigFile(home, flags.config), ...flags };
+}
+
+function recallOrSay(home: Home): Flags {
+  try {
+    return recallFlags(home);
+  } catch (error) {
+    console.log(`The last server's flags cannot be used: ${messageOf(error)}`);
+    return {};
+  }
+}
+
+function printLane(lane: LaneCheck): void {
+  console.log(`  ${lane.name}: ${lane.available ? "works" : "unavailable"}`);
+  console.log(`    Boundary: ${lane.boundary}`);
+  if (lane.runtime)
+    console.log(`    Runtime: ${lane.runtime}. It sets up the isolation, so keep it up to date.`);
+  if (lane.accelerator) console.log(`    Accelerator: ${ACCELERATORS[lane.accelerator]}`);
+  if (!lane.available) console.log(`    Why: ${lane.reason}\n    Fix: ${lane.fix}`);
 }

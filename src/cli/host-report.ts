@@ -27,7 +27,7 @@ export function describeHost(read: (path: string) => string = readKernelFile): H
       name: "Swap",
       isOn: read("/proc/swaps").split("\n").length > 1,
       on: 'What is swapped out, secrets included, can stay on the disk. Encrypt the swap, or run "sudo swapoff -a".',
-      off: "No sandbox's memory is written to the disk.",
+      off: "No running sandbox's memory is swapped to the disk.",
     },
   ];
   return settings.map((setting) => {

@@ -28,10 +28,11 @@ export async function findServer(home: Home): Promise<Connection | undefined> {
   }
 }
 
-export async function ensureServer(home: Home): Promise<Connection> {
+/** If it has to start one, it first fetches what `lane` needs. */
+export async function ensureServer(home: Home, lane?: string): Promise<Connection> {
   const running = await findServer(home);
   if (running) return running;
-  await launch(home, ["start"]);
+  await launch(home, ["start", ...(lane ? [`--for-lane=${lane}`] : [])]);
   const started = await findServer(home);
   if (!started)
     throw new GloveboxError(

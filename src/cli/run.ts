@@ -41,7 +41,7 @@ export interface RunOptions {
 
 /** Resolves with the exit status. The caller must then exit, which ends the timers and the read of stdin. */
 export async function run(home: Home, argv: string[], options: RunOptions): Promise<number> {
-  const server = await ensureServer(home);
+  const server = await ensureServer(home, options.lane);
   // Every server has "base". Until the sandbox is asked for, a signal may simply end this process.
   if (options.template !== "base")
     await untilProvided(new TeamClient(server, "default"), options.template, options.lane);

@@ -6,6 +6,7 @@ import { rememberFlags } from "./settings/remembered.ts";
 import { type Startup, settle } from "./settings/startup.ts";
 import type { Flags } from "./settings/table.ts";
 import { checkFlags } from "./settings/values.ts";
+import { kitsNeededBy } from "./setup-kits.ts";
 import { setUpToServe } from "./setup.ts";
 
 export async function serve(
@@ -15,7 +16,7 @@ export async function serve(
   const { flags, options } = handedOver
     ? ((await json(process.stdin)) as Startup)
     : await settle(home, checkFlags(given));
-  await setUpToServe(home);
+  await setUpToServe(home, handedOver ? [] : kitsNeededBy(options));
   // Listening first means that a signal is never missed by a server that clients can already see.
   const signalled = new Promise<void>((resolve) => {
     for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => resolve());

@@ -1,4 +1,4 @@
-/** The part of set-up that follows the build, as root: the data folder and its built-in templates. */
+/** The part of set-up that follows the build, as root: the data folder, its built-in templates and the lanes' kits. */
 import { join } from "node:path";
 import { checkNotRestoring } from "../backup/workshop.ts";
 import { invalid, messageOf } from "../errors.ts";
@@ -7,12 +7,13 @@ import { hasBaseTemplate, installBaseTemplate } from "../images/base-template.ts
 import type { ReportProgress } from "../images/bootstrap.ts";
 import { listDerived } from "../images/derived-recipe.ts";
 import { hasDerivedTemplate, installDerivedTemplate } from "../images/derived-template.ts";
-import { fetchKits, isMadeForThisHost, kitsToFetch } from "../images/kit-fetch.ts";
+import { KIT_NAMES } from "../images/kit-recipes.ts";
 import type { KitName } from "../images/kits.ts";
-import { readRecipe } from "../images/recipe.ts";
+import { BASE_RECIPE, readRecipe, RECIPES } from "../images/recipe.ts";
 import { openTemplates } from "../images/templates.ts";
-import { BASE_RECIPE, RECIPES } from "./checkout.ts";
+import { findServer } from "./local-server.ts";
 import { showProgress } from "./progress.ts";
+import { setUpKits } from "./setup-kits.ts";
 
 interface SetupOptions {
   /** A new `base` makes every other template out of date too. */
@@ -21,7 +22,28 @@ interface SetupOptions {
   templates?: string[];
 }
 
-export async function setUp(
+/** `glovebox setup`. `kits` is true to refresh them and build no template unasked, and false to leave them out. */
+export async function setUpAll(
+  home: Home,
+  { kits, ...options }: SetupOptions & { kits?: boolean },
+): Promise<void> {
+  if (kits && !options.rebuild && !options.templates?.length) prepare(home);
+  else await setUpTemplates(home, options);
+  const hasNewKit =
+    kits !== false && (await setUpKits(home, KIT_NAMES, { refresh: kits || options.rebuild }));
+  console.error(`glovebox: ${home.root} is ready.`);
+  if (hasNewKit && (await findServer(home)))
+    console.error('glovebox: The server uses the new kits after "glovebox stop" and "glovebox start".');
+}
+
+function prepare(home: Home): void {
+  // A stricter umask would keep the user who ran sudo from their own connection file.
+  process.umask(0o022);
+  prepareHome(home);
+  checkNotRestoring(home);
+}
+
+async function setUpTemplates(
   home: Home,
   { rebuild = false, templates = [] }: SetupOptions = {},
 ): Promise<void> {
@@ -30,10 +52,7 @@ export async function setUp(
   if (unknown !== undefined)
     throw invalid(`"${unknown}" is not a built-in template. They are: ${known.join(", ")}.`);
 
-  // A stricter umask would keep the user who ran sudo from their own connection file.
-  process.umask(0o022);
-  prepareHome(home);
-  checkNotRestoring(home);
+  prepare(home);
   const recipe = readRecipe(BASE_RECIPE);
   if (rebuild || !(await hasBaseTemplate(home.images, recipe)))
     await make("base template (Debian 13)", (report) =>
@@ -47,8 +66,8 @@ export async function setUp(
 }
 
 /** An upgrade may change the recipe on a host that has no mirror. Its sandboxes must not be left without a server. */
-export async function setUpToServe(home: Home): Promise<void> {
-  await setUp(home).catch(async (error: unknown) => {
+export async function setUpToServe(home: Home, kits: KitName[]): Promise<void> {
+  await setUpTemplates(home).catch(async (error: unknown) => {
     prepareHome(home);
     checkNotRestoring(home);
     if (!(await openTemplates(home).find("base"))) throw error;
@@ -56,25 +75,7 @@ export async function setUpToServe(home: Home): Promise<void> {
       `glovebox: Keeping the earlier base template. Builds and images need the new one.\n${messageOf(error)}`,
     );
   });
-}
-
-/** A kit that Debian does not offer for this host is no failure: the other lanes work without it. */
-export async function setUpKits(home: Home, names: KitName[], { refresh = false } = {}): Promise<void> {
-  const needed = await kitsToFetch(home.images, names, refresh);
-  for (const name of needed.filter((kit) => !isMadeForThisHost(kit)))
-    console.error(`glovebox: Going on without the ${name} lane. It does not run on ${process.arch}.`);
-  const wanted = needed.filter(isMadeForThisHost);
-  if (wanted.length === 0) return;
-
-  console.error(`glovebox: Fetching the programs for ${wanted.join(" and ")} from Debian.`);
-  const { report, end } = showProgress();
-  const results = await fetchKits(home.images, wanted, readRecipe(BASE_RECIPE), { report, refresh }).finally(
-    end,
-  );
-  for (const result of results) {
-    if (result.outcome === "unobtainable")
-      console.error(`glovebox: Going on without the ${result.name} kit. ${result.reason}`);
-  }
+  await setUpKits(home, kits);
 }
 
 async function make(what: string, install: (report: ReportProgress) => Promise<void>): Promise<void> {

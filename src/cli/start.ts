@@ -13,13 +13,14 @@ import { recallFlags } from "./settings/remembered.ts";
 import { type Startup, settle } from "./settings/startup.ts";
 import type { Flags } from "./settings/table.ts";
 import { checkFlags } from "./settings/values.ts";
+import { kitsNeededBy } from "./setup-kits.ts";
 import { setUpToServe } from "./setup.ts";
 
 const START_WITHIN_MS = 120_000;
 const POLL_MS = 25;
 const RETRY_MS = 500;
 
-export async function start(home: Home, flags: Flags): Promise<void> {
+export async function start(home: Home, { forLane, ...flags }: Flags & { forLane?: string }): Promise<void> {
   const hasFlags = Object.keys(flags).length > 0;
   const running = await findServer(home);
   if (running && hasFlags) {
@@ -30,7 +31,11 @@ export async function start(home: Home, flags: Flags): Promise<void> {
   }
   const { url } =
     running ??
-    (await startDetached(home, await settle(home, hasFlags ? checkFlags(flags) : recallFlags(home))));
+    (await startDetached(
+      home,
+      await settle(home, hasFlags ? checkFlags(flags) : recallFlags(home)),
+      forLane,
+    ));
   shareConnection(home);
   console.error(`glovebox: The server runs at ${url}. "glovebox stop" stops it.`);
 }
@@ -41,8 +46,8 @@ export function shareConnection(home: Home): void {
   if (connection && invokingUid() !== 0) writeConnection(home, invokingUid(), connection);
 }
 
-async function startDetached(home: Home, startup: Startup): Promise<Connection> {
-  await setUpToServe(home);
+async function startDetached(home: Home, startup: Startup, forLane?: string): Promise<Connection> {
+  await setUpToServe(home, kitsNeededBy(startup.options, forLane));
   const log = openSync(home.log, "a", 0o600);
   try {
     const logStart = fstatSync(log).size;

@@ -13,6 +13,8 @@ const KINDS = {
   workingCopies: "snapshots' working copies",
   blobStore: "blob store chunks",
   volumes: "volumes",
+  kits: "lanes' kits",
+  layerDisks: "layers as disks for VMs",
 };
 const REMOVALS = {
   snapshot: "snapshot",
@@ -20,6 +22,7 @@ const REMOVALS = {
   templateLayer: "template layer",
   build: "untagged build",
   cachedLayer: "cached layer",
+  kit: "kit",
 };
 
 type Kind = keyof typeof KINDS;
@@ -42,7 +45,8 @@ export async function showUsage(home: Home, { json }: { json?: boolean }): Promi
   const usage = await ask<Usage>(home, "df");
   if (json) return printJson(usage);
   await printList(
-    Object.keys(KINDS) as Kind[],
+    // A server that has run since before an upgrade knows fewer.
+    (Object.keys(KINDS) as Kind[]).filter((kind) => kind in usage),
     {
       KIND: (kind) => KINDS[kind],
       COUNT: (kind) => String(usage[kind].count),

@@ -1,10 +1,11 @@
 /** Proves that a lane works on this host, by starting a sandbox and running a command in it. */
 import { messageOf } from "../errors.ts";
 import type { Image } from "../images/image.ts";
-import type { Availability, Lane } from "../lanes/lane.ts";
+import type { Lane, LaneDescriptor } from "../lanes/lane.ts";
 import { boot, runToExit } from "./instance.ts";
 
-export type LaneCheck = Availability & { name: string; boundary: string; runtime?: string | undefined };
+/** `isBroken` means that the lane has all it needs, and yet failed when it was tried. */
+export type LaneCheck = LaneDescriptor & { isBroken?: boolean };
 
 export async function checkLane(lane: Lane, image: Image | undefined): Promise<LaneCheck> {
   const { descriptor } = lane;
@@ -24,6 +25,7 @@ export async function checkLane(lane: Lane, image: Image | undefined): Promise<L
     return {
       ...descriptor,
       available: false,
+      isBroken: true,
       reason: `A sandbox did not start: ${messageOf(error)}`,
       fix: "Check that the kernel is 5.19 or later with user namespaces, overlayfs and BPF, and that GLOVEBOX_HOME is on ext4, XFS or Btrfs.",
     };

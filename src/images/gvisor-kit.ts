@@ -1,7 +1,7 @@
 /** The gvisor lane's kit, which is one static program, and whether the host's own copy of that will do instead. */
+import { existsSync } from "node:fs";
 import { rename } from "node:fs/promises";
 import { delimiter, isAbsolute, join } from "node:path";
-import { existsSync } from "node:fs";
 import type { KitRecipe } from "./kit-recipe.ts";
 import { runProgram } from "./program.ts";
 
@@ -12,6 +12,8 @@ export const GVISOR_KIT: KitRecipe = {
   revision: 1,
   architectures: ["x64", "arm64"],
   packages: ["runsc"],
+  program: "runsc",
+  canEmulate: false,
   choose: async (resolve) => ({ runsc: (await resolve(["runsc"])).runsc! }),
   describe: (chosen) => chosen,
   assemble: (tree, kit) => rename(join(tree, "usr/bin/runsc"), join(kit, "runsc")),

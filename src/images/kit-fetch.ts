@@ -6,15 +6,11 @@ import { join } from "node:path";
 import type { ReportProgress } from "./bootstrap.ts";
 import { DebianArchive, type Versions } from "./debian-archive.ts";
 import { publish, withFolderLock } from "./files.ts";
-import { findHostRunsc, GVISOR_KIT } from "./gvisor-kit.ts";
+import { findHostRunsc } from "./gvisor-kit.ts";
 import type { KitRecipe } from "./kit-recipe.ts";
+import { KIT_RECIPES } from "./kit-recipes.ts";
 import { findKit, type KitName, kitsFolderOf } from "./kits.ts";
-import { MICROVM_KIT } from "./microvm-kit.ts";
 import type { Recipe } from "./recipe.ts";
-
-const RECIPES: Record<KitName, KitRecipe> = { gvisor: GVISOR_KIT, microvm: MICROVM_KIT };
-
-export const KIT_NAMES = Object.keys(RECIPES) as KitName[];
 
 export interface FetchOptions {
   report: ReportProgress;
@@ -33,10 +29,6 @@ export async function kitsToFetch(images: string, names: KitName[], refresh = fa
   return wanted.includes("gvisor") && (await findHostRunsc())
     ? wanted.filter((name) => name !== "gvisor")
     : wanted;
-}
-
-export function isMadeForThisHost(name: KitName): boolean {
-  return RECIPES[name].architectures.includes(process.arch);
 }
 
 /** Kits have a lock of their own, so that templates can be built meanwhile. */
@@ -65,7 +57,7 @@ async function fetchKit(
   scratch: string,
   report: ReportProgress,
 ): Promise<Fetched> {
-  const recipe = RECIPES[name];
+  const recipe = KIT_RECIPES[name];
   const lacking = await archive.lacking(recipe.packages);
   if (lacking.length > 0)
     return { name, outcome: "unobtainable", reason: `The Debian mirror has no ${lacking.join(", ")}.` };

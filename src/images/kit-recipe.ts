@@ -7,6 +7,10 @@ export interface KitRecipe {
   /** As `process.arch` has them. */
   architectures: string[];
   packages: string[];
+  /** The file in the kit that runs for as long as a sandbox does. */
+  program: string;
+  /** Whether its lane is one that `--allow-emulation` asks for. */
+  canEmulate: boolean;
   /** Picks what to download, out of `packages` and all that they depend on. */
   choose(resolve: (names: string[]) => Promise<Versions>): Promise<Versions>;
   /** What the manifest says of it. */

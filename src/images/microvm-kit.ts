@@ -26,7 +26,8 @@ const KERNEL = "linux-image-cloud-amd64";
 const KERNEL_OF_RELEASE = /^linux-image-(\d\S*-cloud-amd64)$/;
 const PROGRAMS = ["qemu-system-x86", "virtiofsd", "erofs-utils", "tar", "kmod", "xz-utils"];
 
-const JAILED = ["usr/bin/qemu-system-x86_64", "usr/libexec/virtiofsd", "usr/bin/mkfs.erofs"];
+const QEMU = "usr/bin/qemu-system-x86_64";
+const JAILED = [QEMU, "usr/libexec/virtiofsd", "usr/bin/mkfs.erofs"];
 const FIRMWARE = [
   ...["bios-microvm.bin", "bios-256k.bin", "bios.bin"].map((name) => `usr/share/seabios/${name}`),
   ...["qboot.rom", "pvh.bin", "linuxboot_dma.bin", "kvmvapic.bin"].map((name) => `usr/share/qemu/${name}`),
@@ -41,6 +42,8 @@ export const MICROVM_KIT: KitRecipe = {
   revision: 1,
   architectures: ["x64"],
   packages: [...PROGRAMS, KERNEL],
+  program: `root/${QEMU}`,
+  canEmulate: true,
 
   async choose(resolve) {
     // The rest of what the kernel depends on makes an initramfs.

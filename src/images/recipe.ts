@@ -5,6 +5,10 @@ import { join } from "node:path";
 import { z } from "zod";
 import { configSchema } from "./manifest.ts";
 
+/** Seen from the bundle in `dist/`. */
+export const RECIPES = join(import.meta.dirname, "../templates");
+export const BASE_RECIPE = join(RECIPES, "base");
+
 const recipeSchema = z.object({ suite: z.string(), packages: z.array(z.string()), config: configSchema });
 
 export interface Recipe extends z.infer<typeof recipeSchema> {

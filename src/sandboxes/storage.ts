@@ -6,6 +6,7 @@ import type { Home } from "../home.ts";
 import type { Host } from "../host/host.ts";
 import { namesIn } from "../images/files.ts";
 import type { Needs, Templates } from "../images/image.ts";
+import { listKits, listLayerDisks, pruneKits, type StoredKit } from "../images/kit-usage.ts";
 import type { LayerCache } from "../layers/cache.ts";
 import type { Layer, Layers } from "../layers/layers.ts";
 import { builtInIdOf, layersOf, type Stack, stackOf } from "../layers/stack.ts";
@@ -32,11 +33,13 @@ export interface Usage {
   workingCopies: Share;
   blobStore: Share;
   volumes: Share;
+  kits: Share;
+  layerDisks: Share;
   disk: { totalBytes: number; freeBytes: number };
 }
 
 export interface Removal {
-  kind: "snapshot" | "workingCopy" | "templateLayer" | "build" | "cachedLayer";
+  kind: "snapshot" | "workingCopy" | "templateLayer" | "build" | "cachedLayer" | "kit";
   id: string;
   /** A snapshot's and a build's are counted with their working copies. */
   bytes: number;
@@ -105,6 +108,8 @@ export class Storage {
       ...this.#layerShares(),
       blobStore: await this.#chunks(),
       volumes: shareOf(volumeBytes.map((bytes) => ({ bytes }))),
+      kits: shareOf(await listKits(home.images), ({ isNeeded }) => !isNeeded),
+      layerDisks: shareOf(await listLayerDisks(home.images)),
       disk: { totalBytes: blocks * bsize, freeBytes: bavail * bsize },
     };
   }
@@ -119,7 +124,8 @@ export class Storage {
       ({ id }) => !cachedIds.has(id) && (orphans.has(id) || layers.isEvictable(id)),
     );
     const unneeded = (await templates.layers(() => this.#needs(doomed))).filter(({ isNeeded }) => !isNeeded);
-    return removalsOf(doomed, copies, this.#onDisk(cached), unneeded);
+    const kits = (await listKits(this.#parts.home.images)).filter(({ isNeeded }) => !isNeeded);
+    return removalsOf(doomed, copies, this.#onDisk(cached), unneeded, kits);
   }
 
   async prune({ superseded }: { superseded: boolean }): Promise<Removal[]> {
@@ -135,7 +141,13 @@ export class Storage {
       if (isGone(layer) ? released.has(layer.id) && !cachedIds.has(layer.id) : await layers.evict(layer.id))
         copies.push(layer);
     const unneeded = await templates.prune(() => this.#needs(NOTHING));
-    return removalsOf(deleted, copies, cached.filter(isGone), unneeded);
+    return removalsOf(
+      deleted,
+      copies,
+      cached.filter(isGone),
+      unneeded,
+      await pruneKits(this.#parts.home.images),
+    );
   }
 
   #superseded(): Superseded {
@@ -276,6 +288,7 @@ function removalsOf(
   copies: Layer[],
   cached: Layer[],
   templateLayers: { digest: string; bytes: number }[],
+  kits: StoredKit[],
 ): Removal[] {
   return [
     ...snapshots.map(({ id }): Removal => ({ kind: "snapshot", id, bytes: 0 })),
@@ -283,6 +296,7 @@ function removalsOf(
     ...copies.map(({ id, bytes }): Removal => ({ kind: "workingCopy", id, bytes })),
     ...cached.map(({ id, bytes }): Removal => ({ kind: "cachedLayer", id, bytes })),
     ...templateLayers.map(({ digest, bytes }): Removal => ({ kind: "templateLayer", id: digest, bytes })),
+    ...kits.map(({ id, bytes }): Removal => ({ kind: "kit", id, bytes })),
   ];
 }
 

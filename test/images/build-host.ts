@@ -108,7 +108,7 @@ export class BuildHost {
   }
 
   setUp(name: string, ...templates: string[]) {
-    const [program, ...args] = [...this.#wrapper, process.execPath, CLI, "setup", ...templates];
+    const [program, ...args] = [...this.#wrapper, process.execPath, CLI, "setup", "--no-kits", ...templates];
     const env = { ...process.env, ...MIRROR_VARIABLE, GLOVEBOX_HOME: dirname(this.images(name)) };
     return spawnSync(program!, args, { env, encoding: "utf8" });
   }

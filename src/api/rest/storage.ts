@@ -17,6 +17,8 @@ const Usage = z.object({
   workingCopies: Share,
   blobStore: Share,
   volumes: Share,
+  kits: Share.describe("The programs and kernels of the gvisor and microvm lanes."),
+  layerDisks: Share.describe("Layers as disks for virtual machines."),
   disk: z.object({ totalBytes: z.int(), freeBytes: z.int() }),
 });
 
@@ -31,7 +33,7 @@ const Pruning = z.strictObject({
 const Pruned = z.object({
   removed: z.array(
     z.object({
-      kind: z.enum(["snapshot", "workingCopy", "templateLayer", "build", "cachedLayer"]),
+      kind: z.enum(["snapshot", "workingCopy", "templateLayer", "build", "cachedLayer", "kit"]),
       id: z.string(),
       bytes: z.int(),
     }),
@@ -51,7 +53,7 @@ const prune = createRoute({
   method: "post",
   path: "/control/prune",
   summary:
-    "Remove working copies that the blob store has, the unused cache, and built-in templates' earlier builds",
+    "Remove working copies that the blob store has, the unused cache, built-in templates' earlier builds, and earlier kits",
   security: CONTROL_TOKEN,
   request: { body: body(Pruning) },
   responses: { 200: json(Pruned, "What was removed, or would be."), ...FAILURE },

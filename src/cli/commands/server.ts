@@ -15,14 +15,14 @@ export function addServerCommands(program: Command, home: Home): void {
 
   program
     .command("setup")
-    .description("install what is missing and make the base template")
+    .description("install what is missing, make the base template and fetch the lanes' kits")
     .argument("[templates...]", "other built-in templates to make now, and not at their first use")
-    .option("--rebuild", "build the templates afresh, with Debian's latest updates")
-    .action(async (templates: string[], options: { rebuild?: boolean }) => {
-      const { setUp, setUpKits } = await import("../setup.ts");
-      await setUp(home, { ...options, templates });
-      await setUpKits(home, ["gvisor", "microvm"], { refresh: options.rebuild });
-      console.error(`glovebox: ${home.root} is ready.`);
+    .option("--rebuild", "build the templates and the kits afresh, with Debian's latest updates")
+    .option("--kits", "only bring the kits of the gvisor and microvm lanes up to date")
+    .option("--no-kits", "leave the kits out")
+    .action(async (templates: string[], options: { rebuild?: boolean; kits?: boolean }) => {
+      const { setUpAll } = await import("../setup.ts");
+      await setUpAll(home, { ...options, templates });
     });
 
   withSettings(program.command("serve"))
@@ -35,6 +35,7 @@ export function addServerCommands(program: Command, home: Home): void {
 
   withSettings(program.command("start"))
     .description("start the server in the background, if none runs")
+    .addOption(new Option("--for-lane <name>", "fetch this lane's kit too, for `run`").hideHelp())
     .action(async (flags: Flags) => {
       const { start } = await import("../start.ts");
       await start(home, flags);
@@ -49,7 +50,7 @@ export function addServerCommands(program: Command, home: Home): void {
       await stop(home, options);
     });
 
-  withSettings(program.command("doctor"), ["runtime"])
+  withSettings(program.command("doctor"), ["lane", "allowEmulation", "runtime"])
     .description("try each lane, and say what is missing and how to get it")
     .action(async (flags: Flags) => {
       const { doctor } = await import("../doctor.ts");

@@ -4,8 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { listMirrors } from "../../images/host-apt.ts";
 import { runProgram, withoutPasswords } from "../../images/program.ts";
-import { readRecipe } from "../../images/recipe.ts";
-import { BASE_RECIPE } from "../checkout.ts";
+import { BASE_RECIPE, readRecipe } from "../../images/recipe.ts";
 import { note } from "../terminal.ts";
 
 const PUBLIC = /^https?:\/\/(deb|security)\.debian\.org(\/|$)/;

@@ -1,0 +1,53 @@
+/** The part of set-up that fetches the lanes' kits, as root. */
+import { GloveboxError, messageOf } from "../errors.ts";
+import type { Home } from "../home.ts";
+import { fetchKits, kitsToFetch } from "../images/kit-fetch.ts";
+import { KIT_NAMES, KIT_RECIPES } from "../images/kit-recipes.ts";
+import type { KitName } from "../images/kits.ts";
+import { BASE_RECIPE, readRecipe } from "../images/recipe.ts";
+import type { ServerOptions } from "../options.ts";
+import { showProgress } from "./progress.ts";
+
+/** `otherLane` is one that a sandbox is about to ask for. */
+export function kitsNeededBy({ lane, allowEmulation }: ServerOptions, otherLane?: string): KitName[] {
+  return KIT_NAMES.filter(
+    (name) => name === lane || name === otherLane || (allowEmulation && KIT_RECIPES[name].canEmulate),
+  );
+}
+
+/**
+ * Resolves to whether any is new. The other lanes work without a kit, so only a refresh fails for want of a mirror:
+ * whoever asks for security updates must learn that there were none to be had.
+ */
+export async function setUpKits(home: Home, names: KitName[], { refresh = false } = {}): Promise<boolean> {
+  const wanted: KitName[] = [];
+  for (const name of await kitsToFetch(home.images, names, refresh)) {
+    if (KIT_RECIPES[name].architectures.includes(process.arch)) wanted.push(name);
+    else goOnWithout(name, `There is none for ${process.arch}.`);
+  }
+  if (wanted.length === 0) return false;
+
+  const listed = wanted.join(" and ");
+  console.error(`glovebox: Fetching the programs for ${listed} from Debian.`);
+  const progress = showProgress();
+  try {
+    const options = { report: progress.report, refresh };
+    const results = await fetchKits(home.images, wanted, readRecipe(BASE_RECIPE), options).finally(() =>
+      progress.end(),
+    );
+    for (const result of results) {
+      if (result.outcome === "unobtainable") goOnWithout(result.name, result.reason);
+      if (result.outcome === "current") console.error(`glovebox: The ${result.name} kit is up to date.`);
+    }
+    return results.some(({ outcome }) => outcome === "fetched");
+  } catch (cause) {
+    const message = `Fetching the programs for ${listed} failed. It needs a Debian mirror and 1 GB free in ${home.images}. Fix what follows, then run "glovebox setup --kits".\n${messageOf(cause)}`;
+    if (refresh) throw new GloveboxError("misconfigured", message, { cause });
+    console.error(`glovebox: ${message}\nglovebox: Going on without them.`);
+    return false;
+  }
+}
+
+function goOnWithout(name: KitName, reason: string): void {
+  console.error(`glovebox: Going on without fetching the ${name} kit. ${reason}`);
+}

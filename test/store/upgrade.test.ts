@@ -6,6 +6,7 @@ import { Sandbox, Secret } from "e2b";
 import Database from "libsql";
 import { expect } from "vitest";
 import { unpackedPath } from "../../src/images/layers.ts";
+import { glovebox } from "../cli/launcher.ts";
 import { temporaryFolder } from "../images/folders.ts";
 import { buildTinyTemplate } from "../images/tiny-template.ts";
 import { createOn, test } from "../support/fixtures.ts";
@@ -111,4 +112,44 @@ test("a database of version 3 keeps the snapshots and paused sandboxes that rest
   const get = async (route) => (await server.api("GET", route, { headers: { "X-API-Key": apiKey } })).body;
   expect(await get("/snapshots/plain")).toMatchObject({ templateID: "base", sizeBytes: 0 });
   expect(await get("/templates")).toEqual([]);
+});
+
+test("a database of version 4 keeps its templates, pools and team's settings, and takes lanes", async ({
+  startServer,
+}) => {
+  // The dump's own keys.
+  const headers = { "X-API-Key": "e2b_e92cf3b774ffd8973d47c6d18da9ed960736c325" };
+  const masterKey = "83f7746214bc6badc1016627a035e99f0720d66477dd654638efa34b8c9a1f22";
+
+  const server = await startOn(startServer, "version-4.sql", masterKey);
+
+  const get = async (route) => (await server.api("GET", route, { headers })).body;
+  await expect
+    .poll(() => get("/pools"))
+    .toMatchObject([
+      { templateID: "base", lane: "container", set: true, min: 1, max: 3, ready: 1 },
+      { templateID: "app", lane: "container", set: true, min: 0, max: 2 },
+    ]);
+  await server.api("PATCH", "/v2/templates/app", { headers, json: { lane: "gvisor" } });
+  await glovebox(server.home, [
+    "team",
+    "set",
+    "--default-lane",
+    "microvm",
+    "--minimum-boundary",
+    "shared-kernel",
+  ]);
+  await glovebox(server.home, ["warm", "base", "--min", "0", "--lane", "gvisor"]);
+  await server.stop();
+  await server.restart();
+
+  expect(await get("/team")).toMatchObject({
+    allowPublicPreviews: false,
+    defaultLane: "microvm",
+    minimumBoundary: "shared-kernel",
+  });
+  expect(await get("/templates")).toMatchObject([{ templateID: "app", public: true, lane: "gvisor" }]);
+  expect(
+    (await get("/pools")).map(({ templateID, lane, max }) => `${templateID} ${lane} ${max}`).toSorted(),
+  ).toEqual(["app gvisor 2", "base container 3", "base gvisor 0"]);
 });

@@ -17,6 +17,19 @@ const TEMPLATE = "code-interpreter-v1";
 const PNG = /^iVBORw0KGgo[\w+/]+=*$/;
 const SETTINGS = { allowInternetAccess: false, timeoutMs: scaled(900_000) };
 
+const WHAT_IS_RENEWED = `from glovebox_interpreter.kernels import seeds
+import multiprocessing, numpy, random, tempfile, types
+from IPython.core.events import EventManager, available_events
+shell = types.SimpleNamespace()
+shell.events = EventManager(shell, available_events)
+def states(): return {
+    "random": random.getstate(), "numpy": list(numpy.random.get_state()[1]),
+    "authkey": multiprocessing.current_process().authkey, "tempfile": tempfile._get_candidate_names().rng.getstate()}
+seeds.renew_before_next_cell(shell)
+warmed = states()
+shell.events.trigger("pre_execute")
+print("[" + " ".join(name for name, state in states().items() if state != warmed[name]) + "]")`;
+
 let server: TestServer;
 let sandbox: Sandbox;
 
@@ -84,6 +97,30 @@ describe("Python", () => {
     );
     expect(results[0]!.json).toEqual([true, ["In", "Out", "exit", "get_ipython", "open", "quit", "sys"], 0]);
     expect(executionCount).toBe(1);
+  });
+
+  test("has left the random state that it was warmed with, and keeps a cell's seed", async () => {
+    const { results } = await succeed(`import random, numpy
+from glovebox_interpreter.kernels.seeds import FIRST_STATE
+renewed = [random.getstate()[1][:-1] != FIRST_STATE[1][:-1], numpy.random.get_bit_generator().seed_seq is None]
+random.seed(1); numpy.random.seed(1); renewed`);
+    expect(results[0]!.json).toEqual([true, true]);
+    expect((await succeed("random.randrange(1000), numpy.random.randint(1000)")).text).toBe("(137, 37)");
+  });
+
+  test("renews each generator for the first cell, but for those that a template's start-up seeded", async () => {
+    await sandbox.files.write([
+      {
+        path: "/tmp/seeding/sitecustomize.py",
+        data: "import random, numpy; random.seed(1); numpy.random.seed(1)",
+      },
+      { path: "/tmp/importing/sitecustomize.py", data: "import random, numpy.random" },
+      { path: "/tmp/renewed.py", data: WHAT_IS_RENEWED },
+    ]);
+    const renewedWith = (folder: string) => sh(sandbox, `PYTHONPATH=${folder} python3 /tmp/renewed.py`);
+
+    expect(await renewedWith("/tmp/importing")).toContain("[random numpy authkey tempfile]");
+    expect(await renewedWith("/tmp/seeding")).toContain("[authkey tempfile]");
   });
 
   test("keeps state, and gives values, output and tracebacks", async () => {

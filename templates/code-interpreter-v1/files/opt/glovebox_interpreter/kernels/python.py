@@ -1,5 +1,8 @@
 """The Python kernel: IPython's, with variables for one cell and richer results."""
 
+from . import seeds as seeds
+
+# isort: split
 import asyncio
 import contextlib
 import os

@@ -7,6 +7,8 @@ import matplotlib.pyplot as plt
 import pandas as pd
 from IPython.core.interactiveshell import InteractiveShell
 
+from .seeds import renew_before_next_cell
+
 
 def warm_up() -> None:
     shell: Any = InteractiveShell.instance()
@@ -15,5 +17,6 @@ def warm_up() -> None:
     shell.display_formatter.format(pd.DataFrame({"a": [1]}))
     # The user's first cell is number 1, and finds no earlier result.
     shell.reset()
+    renew_before_next_cell(shell)
     # No collection need walk through those modules again.
     gc.freeze()

@@ -4,7 +4,9 @@ import asyncio
 import logging
 import math
 import os
+import tempfile
 import uuid
+from functools import cached_property
 
 from ..protocol import Json
 from .cell import Cell
@@ -21,13 +23,17 @@ WARM_UP = "__import__('glovebox_interpreter.kernels.warm_up', fromlist=['']).war
 
 class Context:
     def __init__(self, language: str, cwd: str, environment: dict[str, str]) -> None:
-        self.id, self.language, self.cwd = str(uuid.uuid4()), language, cwd
+        self.language, self.cwd = language, cwd
         self._kernel = Kernel(COMMANDS[language], cwd, environment)
         self._turn = asyncio.Lock()
         self._waiting: set[Cell] = set()
         self._is_removed = False
         # The last kernel whose end a caller has been told of.
         self._mourned: Kernel | None = None
+
+    @cached_property
+    def id(self) -> str:
+        return str(uuid.uuid4())
 
     def describe(self) -> Json:
         return {"id": self.id, "language": self.language, "cwd": self.cwd}
@@ -87,8 +93,14 @@ class Contexts:
         # The sandbox's own variables, as the host last gave them.
         self.environment: dict[str, str] = {}
         self.warm_up_error: str | None = None
-        self._all: dict[str, Context] = {}
-        self._defaults: dict[str, str] = {}
+        self._warm = Context("python", os.path.normpath(os.path.expanduser("~")), self.environment)
+        self._defaults = {"python": self._warm}
+
+    @cached_property
+    def _all(self) -> dict[str, Context]:
+        """Many sandboxes may go on from this one's memory, so no id is drawn before the first caller."""
+        vars(tempfile)["_name_sequence"] = None
+        return {self._warm.id: self._warm}
 
     def describe(self) -> list[Json]:
         return [context.describe() for context in self._all.values()]
@@ -101,9 +113,9 @@ class Contexts:
         return self._all[context_id]
 
     def default_for(self, language: str) -> Context:
-        if self._defaults.get(language) not in self._all:
-            self._defaults[language] = self._add(language, None).id
-        return self._all[self._defaults[language]]
+        if self._defaults.get(language) not in self._all.values():
+            self._defaults[language] = self._add(language, None)
+        return self._defaults[language]
 
     async def create(self, language: str, cwd: str | None) -> Context:
         context = self._add(language, cwd)
@@ -120,7 +132,7 @@ class Contexts:
 
     def warm_up(self) -> asyncio.Task[None]:
         """Takes the default kernel through all that a first cell would be the first to do."""
-        loop, context = asyncio.get_running_loop(), self.default_for("python")
+        loop, context = asyncio.get_running_loop(), self._warm
 
         def note_errors(text: str) -> asyncio.Future[None]:
             if '"type": "error"' in text:

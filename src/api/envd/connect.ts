@@ -1,6 +1,6 @@
 /** The Connect protocol with JSON messages, which is all that the E2B SDKs speak. */
 import type { z } from "zod";
-import { GloveboxError } from "../../errors.ts";
+import { GloveboxError, hasCode } from "../../errors.ts";
 import { ERROR_FORMS, toPublicError, validate } from "../errors.ts";
 import { chunksOf, header, parseJson, readBody, send, sendJson, tooLarge } from "../http.ts";
 import type { Call, Handler } from "./call.ts";
@@ -16,6 +16,10 @@ const CONNECT_STATUS: Record<string, number> = { invalid_argument: 400, resource
 
 export function sendConnectError({ response }: Pick<Call, "response">, error: GloveboxError): void {
   const { connect, status } = ERROR_FORMS[error.code];
+  const type = header(response.req, "content-type");
+  // A stream's client reads no error's body, and must learn why its sandbox may not wake.
+  if (type?.startsWith("application/connect+json") && hasCode(error, "permission_denied", "memory_mismatch"))
+    return void response.setHeader("content-type", type).end(lastFrame(error));
   sendJson(response, CONNECT_STATUS[connect] ?? status, { code: connect, message: error.message });
 }
 
@@ -121,9 +125,7 @@ function stream(handle: (call: Call, replies: Replies) => Promise<void>): Handle
     } catch (thrown) {
       const error = deadline.signal.aborted ? timedOut(timeoutMs) : toPublicError(thrown, services.log);
       if (error.code === "sandbox_not_found") throw thrown;
-      response.end(
-        frame(END_OF_STREAM, { error: { code: ERROR_FORMS[error.code].connect, message: error.message } }),
-      );
+      response.end(lastFrame(error));
     } finally {
       clearTimeout(timer);
       clearInterval(keepalive);
@@ -133,6 +135,10 @@ function stream(handle: (call: Call, replies: Replies) => Promise<void>): Handle
 
 export function timedOut(timeoutMs: number | undefined): GloveboxError {
   return new GloveboxError("deadline_exceeded", `The call's timeout of ${timeoutMs} ms ran out.`);
+}
+
+function lastFrame({ code, message }: GloveboxError): Buffer {
+  return frame(END_OF_STREAM, { error: { code: ERROR_FORMS[code].connect, message } });
 }
 
 function frame(flags: number, message: Json): Buffer {

@@ -68,6 +68,10 @@ export function invalid(message: string): GloveboxError {
   return new GloveboxError("invalid_argument", message);
 }
 
+export function serverStopping(): GloveboxError {
+  return new GloveboxError("sandbox_capacity_unavailable", "The server is stopping. Try again.");
+}
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

@@ -21,6 +21,7 @@ interface Snapshot {
   sandboxID?: string;
   templateID: string;
   createdAt: string;
+  memory: boolean;
   sizeBytes: number;
   durable: boolean;
   durableError?: string;
@@ -34,6 +35,7 @@ interface Changes {
 export interface NewSnapshotOptions extends ListOptions {
   name?: string;
   durable?: boolean;
+  memory?: boolean;
 }
 
 export interface ListSnapshotsOptions extends ListOptions {
@@ -50,9 +52,12 @@ export async function createSnapshot(
   sandbox: string,
   options: NewSnapshotOptions,
 ): Promise<void> {
-  const { name, durable } = options;
+  const { name, durable, memory } = options;
   const api = await TeamClient.open(home, options);
-  await printNew(await api.call("POST", route`/sandboxes/${sandbox}/snapshots`, { name, durable }), options);
+  await printNew(
+    await api.call("POST", route`/sandboxes/${sandbox}/snapshots`, { name, durable, memory }),
+    options,
+  );
 }
 
 export async function listSnapshots(home: Home, options: ListSnapshotsOptions): Promise<void> {
@@ -64,6 +69,7 @@ export async function listSnapshots(home: Home, options: ListSnapshotsOptions): 
       NAME: ({ names }) => names.join(","),
       SANDBOX: ({ sandboxID }) => sandboxID ?? "",
       TEMPLATE: ({ templateID }) => templateID,
+      KEEPS: ({ memory }) => (memory ? "memory" : "files"),
       SIZE: ({ sizeBytes }) => formatBytes(sizeBytes),
       DURABLE: ({ durable, durableError }) => (durable ? "yes" : durableError ? "failing" : "not yet"),
       CREATED: ({ createdAt }) => createdAt,
@@ -139,7 +145,10 @@ function printNew(snapshot: Snapshot, options: ListOptions): Promise<void> {
 }
 
 function noteOmissions(omitted: string[]): void {
-  const names = omitted.filter(Boolean).map((omission) => OMISSIONS[omission] ?? printable(omission));
+  if (omitted.includes("memory")) note("The file has the snapshot's files, and not its memory.");
+  const names = omitted
+    .filter((omission) => omission && omission !== "memory")
+    .map((omission) => OMISSIONS[omission] ?? printable(omission));
   if (names.length === 0) return;
   note(
     `The file lacks the snapshot's ${names.join(", ")}, which may hold credentials. Give them again when you create a sandbox.`,

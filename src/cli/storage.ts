@@ -23,6 +23,7 @@ const REMOVALS = {
   build: "untagged build",
   cachedLayer: "cached layer",
   kit: "kit",
+  templateMemory: "template's memory",
 };
 
 type Kind = keyof typeof KINDS;

@@ -5,6 +5,7 @@ import type { Image } from "../images/image.ts";
 import type {
   Blueprint,
   Compute,
+  Demise,
   FileChange,
   LaneDescriptor,
   LayerSize,
@@ -13,13 +14,16 @@ import type {
   Resources,
 } from "../lanes/lane.ts";
 import type { Pools } from "./pools.ts";
+import type { Primings } from "./primings.ts";
 import type { WorkingCopies } from "./working-copies.ts";
 
 export interface Placement extends Blueprint {
   lane: string;
+  /** No other sandbox will start from this image, so its memory is not worth keeping. */
+  isOneOff?: boolean;
 }
 
-/** A frozen sandbox holds its processes and memory. A stored one holds only its disk. */
+/** A frozen sandbox has its processes and memory, in the host's memory or saved on its disk. A stored one holds only its disk. */
 export type Condition = "running" | "frozen" | "stored";
 
 /** Two counters that only work moves. */
@@ -38,7 +42,39 @@ export interface Resident {
 }
 
 /** Why a sandbox ended without being asked to. */
-export type Loss = "crashed" | "protocol_error" | "host_disk_full";
+export type Loss = Demise | "crashed" | "protocol_error" | "host_disk_full";
+
+export interface FreezeOptions {
+  insists: boolean;
+  /** Also saves its memory, where that can be done. */
+  saves?: boolean;
+}
+
+export interface CopyOrder {
+  /** For its files. It also names this capture. */
+  layerId: string;
+  /** An earlier capture, to copy only what it has written since. */
+  since?: string | undefined;
+  memory?:
+    | {
+        layerId: string;
+        /** Fails with `invalid_argument` where otherwise only the files would be copied. */
+        insists: boolean;
+        /** No layer of files is wanted if the memory holds them. */
+        isEnough: boolean;
+      }
+    | undefined;
+}
+
+/** Nothing of it is synced. */
+export interface Copy {
+  files?: { size: LayerSize; isIncrement: boolean };
+  hasMemory: boolean;
+  /** Such memory is restored on the layers that the sandbox itself rests on. */
+  memoryHoldsFiles: boolean;
+  /** How long a running sandbox stood still for it. */
+  stillMs: number;
+}
 
 export interface Sample extends MemoryUse {
   at: number;
@@ -61,6 +97,7 @@ export interface CapacityReport {
 export interface Host {
   readonly layers: WorkingCopies;
   readonly pools: Pools;
+  readonly primings: Pick<Primings, "list" | "clear">;
   /** The default lane comes first. */
   lanes(): LaneDescriptor[];
   capacity(): CapacityReport;
@@ -80,12 +117,14 @@ export interface Host {
   ): Promise<Map<string, Condition>>;
   /**
    * Resolves to the new sandbox's id, once its image's start command is ready.
-   * Fails with `sandbox_capacity_unavailable` or `lane_unavailable`.
+   * Fails with `sandbox_capacity_unavailable`, `lane_unavailable` or, given memory, `memory_mismatch`.
    */
   start(placement: Placement, signal?: AbortSignal): Promise<string>;
   guest(id: string): Guest;
   /** Whether it runs, and its agent is connected. */
   isReachable(id: string): boolean;
+  /** If its channel is lost, settles once that has been reported. */
+  lossOf(id: string): Promise<Loss> | undefined;
   /** Fails if the charter's proxy or DNS servers cannot be used from this host. */
   checkCharter(charter: Charter): Promise<void>;
   /** Until this is called, once after each start and resume, the sandbox has no network. */
@@ -103,7 +142,13 @@ export interface Host {
    * Cuts its connections, and makes its files and volumes safe from a power cut. If that cannot be done it runs
    * on, with its clocks stopped until the next lifetime, unless the caller insists.
    */
-  freeze(id: string, options: { insists: boolean }): Promise<void>;
+  freeze(id: string, options: FreezeOptions): Promise<void>;
+  /** Whether it is frozen with its memory on the disk, and so needs `wake` in place of `thaw`. */
+  isSaved(id: string): boolean;
+  /** Ends the processes of a saved sandbox, and gives back its share of capacity. Does nothing to any other. */
+  release(id: string): Promise<void>;
+  /** Resolves to false, and leaves it stored, if its memory is lost. If it fails, the memory is still saved. */
+  wake(id: string, placement: Placement): Promise<boolean>;
   /** Resolves to false, and leaves it stored, if its processes have died meanwhile. */
   thaw(id: string): Promise<boolean>;
   /** Kills its processes, which is then reported as a loss. This call too may overlap others. */
@@ -115,11 +160,10 @@ export interface Host {
   /** Boots a stored sandbox. Its old disk stays the one in use until `keepDisk` names a new one. */
   restart(id: string, placement: Placement, newDisk?: number): Promise<void>;
   keepDisk(id: string, disk: number): Promise<void>;
-  /**
-   * Copies what it has written since an earlier capture, or else ever, into a new layer, whose id also names this
-   * capture. Resolves to nothing if the earlier one is no longer known.
-   */
-  capture(id: string, layerId: string, since: string | undefined): Promise<LayerSize | undefined>;
+  /** Copies all that it has written into a new layer. */
+  capture(id: string, layerId: string): Promise<LayerSize>;
+  /** With memory, it leaves the sandbox's clocks stopped until the next lifetime, even if it fails. */
+  copy(id: string, order: CopyOrder): Promise<Copy>;
   /** How its files, which rest on the image `own`, differ from `other`. */
   compare(id: string, own: Image, other: Image, maxChanges: number): Promise<FileChange[]>;
 

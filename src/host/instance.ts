@@ -8,6 +8,8 @@ import type { Image } from "../images/image.ts";
 import type { Blueprint, Lane, Machine, Resources } from "../lanes/lane.ts";
 
 const ANSWER_TIMEOUT_MS = 60_000;
+/** For a request that the agent answers itself. */
+export const AGENT_TIMEOUT_MS = 10_000;
 
 export interface Instance {
   machine: Machine;

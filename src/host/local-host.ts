@@ -1,8 +1,7 @@
 /** The Host that is this machine. */
-import { availableParallelism } from "node:os";
+import { join } from "node:path";
 import pLimit from "p-limit";
 import type { Logger } from "pino";
-import { GloveboxError, messageOf } from "../errors.ts";
 import type { Account, Charter } from "../gate/charter.ts";
 import type { Gate } from "../gate/gate.ts";
 import { ChannelClosedError } from "../guest/channel.ts";
@@ -10,14 +9,28 @@ import type { Guest } from "../guest/guest.ts";
 import type { ProtocolError } from "../guest/protocol.ts";
 import type { Image } from "../images/image.ts";
 import type { Compute, FileChange, Lane, LaneDescriptor, LayerSize, Machine } from "../lanes/lane.ts";
+import { Boots } from "./boots.ts";
 import type { Capacity } from "./capacity.ts";
+import { copy } from "./copying.ts";
 import { watchDisk, type Writer } from "./disk-watch.ts";
-import type { Activity, CapacityReport, Condition, Host, Loss, Placement, Resident, Sample } from "./host.ts";
-import { boot, type Instance, runToExit } from "./instance.ts";
+import type {
+  Activity,
+  CapacityReport,
+  Condition,
+  Copy,
+  CopyOrder,
+  FreezeOptions,
+  Host,
+  Loss,
+  Placement,
+  Resident,
+  Sample,
+} from "./host.ts";
+import type { Instance } from "./instance.ts";
 import { Pools } from "./pools.ts";
+import { Primings } from "./primings.ts";
 import { Residence, type Surroundings } from "./residence.ts";
-import { MAX_READY_MS, startUp } from "./start-up.ts";
-import { RESERVE_BYTES, type WorkingCopies } from "./working-copies.ts";
+import type { WorkingCopies } from "./working-copies.ts";
 
 export interface LocalHostOptions {
   /** The default lane comes first. */
@@ -31,22 +44,14 @@ export interface LocalHostOptions {
   log: Logger;
 }
 
-const MAX_WAITING_BOOTS = 1024;
-const ALTERED_READY_MS = 30_000;
-const AGENT_GRACE_MS = 30_000;
-
 export class LocalHost implements Host {
   readonly layers: WorkingCopies;
   readonly pools: Pools;
+  readonly primings: Primings;
   readonly #options: LocalHostOptions;
-  /** For ready checks. */
-  readonly #waiting = new Set<AbortController>();
-  /** Those that run a start command and are no one's yet. */
-  readonly #unclaimed = new Map<string, Machine>();
   readonly #residences = new Map<string, Residence>();
   readonly #surroundings: Surroundings;
-  /** Booting waits on the disk as well as the CPU. Past this, more at once only makes each slower. */
-  readonly #boots = pLimit(2 * availableParallelism());
+  readonly #boots: Boots;
   readonly #removals = pLimit(8);
   readonly #background = new Set<Promise<unknown>>();
   #reportLoss: (id: string, loss: Loss) => void = () => undefined;
@@ -56,6 +61,13 @@ export class LocalHost implements Host {
     this.#options = options;
     this.layers = options.layers;
     this.#surroundings = { ...options, onChannelLost: this.#onChannelLost };
+    this.primings = new Primings(join(options.disksFolder, "primed"), options.log);
+    this.#boots = new Boots({
+      ...options,
+      primings: this.primings,
+      onChannelLost: this.#onChannelLost,
+      discard: (instance) => this.#discard(instance),
+    });
     this.pools = new Pools({
       memoryMiB: options.poolMemoryMiB,
       canResize: (lane) => this.lanes().some(({ name, canResize }) => name === lane && canResize),
@@ -85,22 +97,25 @@ export class LocalHost implements Host {
     const { lanes, disksFolder } = this.#options;
     this.#reportLoss = onLost;
     const wanted = new Map(residents.map((resident) => [resident.id, resident]));
-    const found = (await Promise.all(lanes.map((lane) => lane.recover()))).flat();
-    const takeBack = async (machine: Machine): Promise<void> => {
+    await this.primings.open();
+    const found = await Promise.all(lanes.map(async (lane) => ({ lane, machines: await lane.recover() })));
+    const takeBack = async (lane: Lane, machine: Machine): Promise<void> => {
       const resident = wanted.get(machine.id);
       if (!resident || !(await machine.keepDisk(resident.disk))) return this.#remove(machine);
-      const residence = new Residence(machine, resident, this.#surroundings);
+      const residence = new Residence(lane, machine, resident, this.#surroundings);
       this.#residences.set(machine.id, residence);
       await residence.recover(resident.condition);
     };
     const limit = pLimit(8);
-    await Promise.all(found.map((machine) => limit(takeBack, machine)));
+    await Promise.all(
+      found.flatMap(({ lane, machines }) => machines.map((each) => limit(takeBack, lane, each))),
+    );
     const writers = (): Writer[] => [
       ...[...this.#residences.values()].filter(({ condition }) => condition === "running"),
-      ...Array.from(this.#unclaimed.values(), (machine) => ({ machine, volumeImages: [] })),
+      ...Array.from(this.#boots.unclaimed.values(), (machine) => ({ machine, volumeImages: [] })),
     ];
     this.#stopDiskWatch = watchDisk(disksFolder, writers, keepsDisk, (id) => {
-      const unclaimed = this.#unclaimed.get(id);
+      const unclaimed = this.#boots.unclaimed.get(id);
       if (unclaimed) void unclaimed.kill().catch(() => undefined);
       else onLost(id, "host_disk_full");
     });
@@ -114,10 +129,13 @@ export class LocalHost implements Host {
     capacity.checkNew(memoryMiB);
     capacity.commit(memoryMiB, 1);
     try {
-      const instance = (await this.#claim(placement)) ?? (await this.#boot(placement, signal));
-      this.#unclaimed.delete(instance.machine.id);
-      this.pools.noteWait(placement, performance.now() - askedAt);
-      this.#residences.set(instance.machine.id, Residence.of(instance, placement, this.#surroundings));
+      const instance = (await this.#claim(placement)) ?? (await this.#boots.boot(placement, signal));
+      this.#boots.unclaimed.delete(instance.machine.id);
+      if (!placement.memory) this.pools.noteWait(placement, performance.now() - askedAt);
+      this.#residences.set(
+        instance.machine.id,
+        Residence.of(this.#boots.laneOf(placement), instance, placement, this.#surroundings),
+      );
       return instance.machine.id;
     } catch (error) {
       capacity.commit(-memoryMiB, -1);
@@ -132,6 +150,10 @@ export class LocalHost implements Host {
   isReachable(id: string): boolean {
     const residence = this.#residences.get(id);
     return residence?.condition === "running" && residence.link.instance.guest.isConnected;
+  }
+
+  lossOf(id: string): Promise<Loss> | undefined {
+    return this.#residences.get(id)?.loss;
   }
 
   checkCharter(charter: Charter): Promise<void> {
@@ -168,8 +190,22 @@ export class LocalHost implements Host {
     return { cpuMs: machine.cpuTimeMs(), traffic: guest.dataFrameCount };
   }
 
-  async freeze(id: string, { insists }: { insists: boolean }): Promise<void> {
-    await this.#find(id).freeze(insists);
+  async freeze(id: string, options: FreezeOptions): Promise<void> {
+    await this.#find(id).freeze(options);
+  }
+
+  isSaved(id: string): boolean {
+    return this.#residences.get(id)?.isSaved ?? false;
+  }
+
+  async release(id: string): Promise<void> {
+    await this.#find(id).release();
+  }
+
+  wake(id: string, placement: Placement): Promise<boolean> {
+    return this.#boots.whenOneMayBegin(placement, async (image) =>
+      this.#find(id).wake({ ...placement, image }),
+    );
   }
 
   async thaw(id: string): Promise<boolean> {
@@ -189,28 +225,28 @@ export class LocalHost implements Host {
   }
 
   async restart(id: string, placement: Placement, newDisk?: number): Promise<void> {
-    await this.#whenBootMayBegin(placement, (image) =>
+    await this.#boots.whenOneMayBegin(placement, (image) =>
       this.#find(id).restart({ ...placement, image }, newDisk),
     );
     const residence = this.#find(id);
-    await this.#startUp(residence.link.instance, placement.image, true).catch(async (error: unknown) => {
-      await residence.stop();
-      throw error;
-    });
+    await this.#boots
+      .startUp(residence.link.instance, placement.image, true)
+      .catch(async (error: unknown) => {
+        await residence.stop();
+        throw error;
+      });
   }
 
   async keepDisk(id: string, disk: number): Promise<void> {
     await this.#find(id).machine.keepDisk(disk);
   }
 
-  async capture(id: string, layerId: string, since: string | undefined): Promise<LayerSize | undefined> {
-    const capture = {
-      id: layerId,
-      since,
-      folder: this.layers.folderOf(layerId),
-      reserveBytes: RESERVE_BYTES,
-    };
-    return this.layers.inLine(() => this.#find(id).whileStill((machine) => machine.capture(capture)));
+  async capture(id: string, layerId: string): Promise<LayerSize> {
+    return (await this.copy(id, { layerId })).files!.size;
+  }
+
+  copy(id: string, order: CopyOrder): Promise<Copy> {
+    return this.layers.inLine(() => copy(this.#find(id), this.layers, order));
   }
 
   async compare(id: string, own: Image, other: Image, maxChanges: number): Promise<FileChange[]> {
@@ -234,19 +270,19 @@ export class LocalHost implements Host {
   }
 
   stopWaiting(): void {
-    const reason = new GloveboxError("sandbox_capacity_unavailable", "The server is stopping. Try again.");
-    for (const stop of this.#waiting) stop.abort(reason);
+    this.#boots.stopWaiting();
   }
 
   async close(): Promise<void> {
     this.#stopDiskWatch();
     await this.pools.close();
+    await this.primings.close();
     while (this.#background.size > 0) await Promise.all(this.#background);
     for (const residence of this.#residences.values()) residence.disconnect();
   }
 
   async #claim(placement: Placement): Promise<Instance | undefined> {
-    const instance = this.pools.claim(placement);
+    const instance = placement.memory ? undefined : this.pools.claim(placement);
     if (!instance) return undefined;
     const { resources } = placement;
     if (
@@ -269,90 +305,15 @@ export class LocalHost implements Host {
 
   async #bootForPool(placement: Placement, signal: AbortSignal): Promise<Instance> {
     this.#options.capacity.checkNew(0);
-    const instance = await this.#boot(placement, signal);
-    // Every SDK command starts this way. Looking its files up through a new overlay is then already done.
-    return this.#orDiscard(
-      instance,
-      runToExit(instance, placement.image, ["/bin/bash", "-l", "-c", ":"], signal),
-    );
-  }
-
-  async #boot(placement: Placement, signal?: AbortSignal): Promise<Instance> {
-    const lane = this.#options.lanes.find(({ descriptor }) => descriptor.name === placement.lane)!;
-    const instance = await this.#whenBootMayBegin(placement, (image) => {
-      signal?.throwIfAborted();
-      return boot(lane, { ...placement, image }, this.#onChannelLost);
-    });
-    if (placement.image.start) this.#unclaimed.set(instance.machine.id, instance.machine);
-    const isAltered = Boolean(placement.image.changeFolders?.length);
-    return this.#orDiscard(instance, this.#startUp(instance, placement.image, isAltered, signal));
-  }
-
-  /** A start command that the sandbox's own files have broken must not lock their owner out. */
-  async #startUp(
-    instance: Instance,
-    { start, env }: Image,
-    isAltered: boolean,
-    signal?: AbortSignal,
-  ): Promise<void> {
-    if (!start) return;
-    const { gate } = this.#options;
-    instance.gate = gate.attachClosed(instance.guest.network);
-    // AbortSignal.any would leave something on the server's own signal at every boot.
-    const stop = new AbortController();
-    const abort = (): void => stop.abort(signal?.reason);
-    signal?.addEventListener("abort", abort);
-    this.#waiting.add(stop);
-    const timeoutMs = isAltered ? ALTERED_READY_MS : MAX_READY_MS;
-    const deadline = setTimeout(() => stop.abort(), timeoutMs + AGENT_GRACE_MS);
-    try {
-      signal?.throwIfAborted();
-      await startUp(
-        instance.guest,
-        start,
-        { ...gate.environment, ...env },
-        { timeoutMs, signal: stop.signal },
-      );
-    } catch (error) {
-      stop.signal.throwIfAborted();
-      if (!isAltered || !(error instanceof GloveboxError)) throw error;
-    } finally {
-      clearTimeout(deadline);
-      this.#waiting.delete(stop);
-      signal?.removeEventListener("abort", abort);
-    }
-  }
-
-  async #orDiscard(instance: Instance, work: Promise<unknown>): Promise<Instance> {
-    try {
-      await work;
-      return instance;
-    } catch (error) {
-      await this.#discard(instance);
-      throw error;
-    }
-  }
-
-  /** `start` gets the image with the gate's files. */
-  async #whenBootMayBegin<T>({ image }: Placement, start: (image: Image) => Promise<T>): Promise<T> {
-    if (this.#boots.pendingCount >= MAX_WAITING_BOOTS) {
-      throw new GloveboxError(
-        "sandbox_capacity_unavailable",
-        `The host has no room: ${MAX_WAITING_BOOTS} sandboxes are waiting to start. Try again shortly.`,
-      );
-    }
-    return this.#boots(async () =>
-      start(await this.#options.gate.furnish(image)).catch((cause: unknown) => {
-        if (cause instanceof GloveboxError || cause instanceof ChannelClosedError) throw cause;
-        const message = `The sandbox did not start: ${messageOf(cause)}. Run "glovebox doctor" on the host.`;
-        throw new GloveboxError("internal", message, { cause });
-      }),
-    );
+    return this.#boots.bootForPool(placement, signal);
   }
 
   readonly #onChannelLost = (id: string, cause?: ProtocolError): void => {
     if (cause) this.#options.log.warn({ sandbox: id, reason: cause.message }, "an agent broke the protocol");
-    if (!this.pools.drop(id)) this.#reportLoss(id, cause ? "protocol_error" : "crashed");
+    if (this.pools.drop(id)) return;
+    const residence = this.#residences.get(id);
+    if (cause || !residence?.machine.demise) this.#reportLoss(id, cause ? "protocol_error" : "crashed");
+    else residence.explainLoss((loss) => this.#reportLoss(id, loss));
   };
 
   #find(id: string): Residence {
@@ -362,7 +323,7 @@ export class LocalHost implements Host {
   }
 
   async #discard({ machine, guest, gate }: Instance): Promise<void> {
-    this.#unclaimed.delete(machine.id);
+    this.#boots.unclaimed.delete(machine.id);
     gate?.close();
     guest.disconnect();
     const killed = machine.kill();

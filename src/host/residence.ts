@@ -1,20 +1,31 @@
 /** One sandbox's stay on this host: running, frozen or stored, with the share of capacity that each takes. */
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Logger } from "pino";
 import { GloveboxError } from "../errors.ts";
 import { ChannelClosedError } from "../guest/channel.ts";
 import {
   type Blueprint,
   type Compute,
+  type Lane,
   type Machine,
   MIB,
   type Mount,
   type Resources,
 } from "../lanes/lane.ts";
 import { type Capacity, freeDiskMiB } from "./capacity.ts";
-import type { Condition } from "./host.ts";
-import { answersWithin, connectTo, greet, type Instance, type LossHandler } from "./instance.ts";
+import type { Condition, FreezeOptions, Loss } from "./host.ts";
+import {
+  AGENT_TIMEOUT_MS,
+  answersWithin,
+  connectTo,
+  greet,
+  type Instance,
+  type LossHandler,
+} from "./instance.ts";
 import { Meter } from "./meter.ts";
+import { RESERVE_BYTES } from "./working-copies.ts";
 
-const AGENT_TIMEOUT_MS = 10_000;
+const DEMISE_TIMEOUT_MS = 5000;
 /** Long, since the sandbox loses its memory if it runs out. */
 const WAKE_TIMEOUT_MS = 60_000;
 /** Beyond the sandbox's page cache, all of which a flush may have to write. */
@@ -24,6 +35,7 @@ export interface Surroundings {
   capacity: Capacity;
   disksFolder: string;
   onChannelLost: LossHandler;
+  log: Logger;
 }
 
 type Needs = Pick<Blueprint, "resources" | "mounts">;
@@ -32,9 +44,11 @@ type Needs = Pick<Blueprint, "resources" | "mounts">;
 interface Link {
   instance: Instance;
   meter: Meter;
+  loss?: Promise<Loss>;
 }
 
 export class Residence {
+  readonly lane: Lane;
   readonly machine: Machine;
   readonly #surroundings: Surroundings;
   readonly #mounts: Mount[];
@@ -44,7 +58,8 @@ export class Residence {
   #isVacated = false;
   #work: Promise<unknown> = Promise.resolve();
 
-  constructor(machine: Machine, { resources, mounts = [] }: Needs, surroundings: Surroundings) {
+  constructor(lane: Lane, machine: Machine, { resources, mounts = [] }: Needs, surroundings: Surroundings) {
+    this.lane = lane;
     this.#mounts = mounts;
     this.machine = machine;
     this.#resources = resources;
@@ -52,15 +67,30 @@ export class Residence {
   }
 
   /** For a new sandbox, whose memory has been committed already. */
-  static of(instance: Instance, needs: Needs, surroundings: Surroundings): Residence {
-    const residence = new Residence(instance.machine, needs, surroundings);
+  static of(lane: Lane, instance: Instance, needs: Needs, surroundings: Surroundings): Residence {
+    const residence = new Residence(lane, instance.machine, needs, surroundings);
     residence.#holdsMemory = true;
     residence.#connect(instance);
     return residence;
   }
 
   get condition(): Condition {
-    return this.#link ? "running" : this.#holdsMemory ? "frozen" : "stored";
+    return this.#link ? "running" : this.#holdsMemory || this.isSaved ? "frozen" : "stored";
+  }
+
+  get isSaved(): boolean {
+    return !this.#link && this.machine.memory?.isSaved() === true;
+  }
+
+  /** What keeps its memory from being written down, whatever its processes are doing. It completes "because …". */
+  get lastingObstacle(): string | undefined {
+    if (!this.machine.memory) return `the ${this.lane.descriptor.name} lane copies files but not memory`;
+    if (this.#mounts.length > 0) return "it has volumes";
+    return this.condition === "stored" ? "it was paused with only its files" : undefined;
+  }
+
+  get loss(): Promise<Loss> | undefined {
+    return this.#link?.loss;
   }
 
   get link(): Link {
@@ -77,9 +107,10 @@ export class Residence {
 
   /** The last server may have died between a change and its record, and the record is what counts. */
   async recover(condition: Condition): Promise<void> {
+    if (condition === "frozen" && this.isSaved) return this.release();
     if (condition === "stored" || !(await this.machine.isAlive())) return this.stop();
     this.#holdMemory(true);
-    if (condition === "frozen") return this.machine.freeze().catch(() => this.stop());
+    if (condition === "frozen") return this.#holdStill().catch(() => this.stop());
     await this.machine.thaw();
     const instance = await connectTo(this.machine, this.#resources, this.#surroundings.onChannelLost);
     if (instance) this.#connect(instance);
@@ -97,7 +128,18 @@ export class Residence {
     });
   }
 
-  freeze(insists: boolean): Promise<void> {
+  /** Asks the lane why the channel was lost. */
+  explainLoss(report: (loss: Loss) => void): void {
+    const link = this.#link;
+    if (!link) return;
+    const demise = this.#busy(async () => this.machine.demise?.()).catch(() => undefined);
+    link.loss = Promise.race([demise, sleep(DEMISE_TIMEOUT_MS, undefined, { ref: false })]).then((loss) => {
+      if (this.#link === link) report(loss ?? "crashed");
+      return loss ?? "crashed";
+    });
+  }
+
+  freeze({ insists, saves }: FreezeOptions): Promise<void> {
     const { machine } = this;
     return this.#busy(async () => {
       const { guest } = this.link.instance;
@@ -105,16 +147,60 @@ export class Residence {
       const freeMiB = freeDiskMiB(this.#surroundings.disksFolder);
       if (freeMiB < neededMiB && !insists) throw noRoomToFlush(freeMiB, neededMiB);
       await guest.stopClocks(AbortSignal.timeout(AGENT_TIMEOUT_MS));
+      const tolerate = (error: unknown): void => {
+        if (!insists) throw error;
+        this.#surroundings.log.warn({ sandbox: machine.id, err: error }, "a pause did not reach the disk");
+      };
       try {
-        await machine.freeze();
-        const flushed = freeMiB >= neededMiB ? machine.flush(this.#mounts) : Promise.resolve();
-        await (insists ? flushed.catch(() => undefined) : flushed);
+        await this.#holdStill();
+        if (freeMiB >= neededMiB && !this.#hasOwnKernel) await machine.flush(this.#mounts).catch(tolerate);
+        if (saves) await this.#save().catch(tolerate);
       } catch (error) {
         await machine.thaw();
         throw error;
       }
       this.disconnect();
     });
+  }
+
+  /** It is paused whether or not this works, and `wake` tries again. */
+  async release(): Promise<void> {
+    if (!this.isSaved) return;
+    this.#holdMemory(true);
+    try {
+      await this.#busy(() => this.machine.memory!.release());
+      this.#holdMemory(false);
+    } catch (error) {
+      if (this.#isVacated) throw error;
+      this.#surroundings.log.error(
+        { sandbox: this.machine.id, err: error },
+        "could not free a sandbox's memory",
+      );
+    }
+  }
+
+  async wake(blueprint: Blueprint): Promise<boolean> {
+    const { machine } = this;
+    const { onChannelLost, log } = this.#surroundings;
+    if (this.#holdsMemory) await this.#busy(() => machine.memory!.release());
+    this.checkRoomToRestart();
+    this.#holdMemory(true);
+    try {
+      await this.#busy(async () => {
+        await machine.memory!.wake(blueprint);
+        this.#connect(await greet(machine, this.#resources, onChannelLost));
+      });
+      return true;
+    } catch (error) {
+      if (this.#isVacated) throw error;
+      if (this.isSaved) {
+        await this.release();
+        throw error;
+      }
+      log.warn({ sandbox: machine.id, err: error }, "a sandbox lost its memory as it woke");
+      await this.stop();
+      return false;
+    }
   }
 
   async thaw(): Promise<boolean> {
@@ -167,8 +253,12 @@ export class Residence {
     const { machine } = this;
     return this.#busy(async () => {
       if (!this.#link) return read(machine);
-      await machine.freeze();
-      return read(machine).finally(() => machine.thaw());
+      try {
+        await machine.freeze();
+        return await read(machine);
+      } finally {
+        await machine.thaw();
+      }
     });
   }
 
@@ -185,6 +275,21 @@ export class Residence {
     this.disconnect();
     this.#holdMemory(false);
     return this.#work;
+  }
+
+  get #hasOwnKernel(): boolean {
+    return this.lane.descriptor.rootOwnsKernel;
+  }
+
+  /** A kernel that the sandbox commands may only pretend to freeze. It is the flush that stops it from outside. */
+  async #holdStill(): Promise<void> {
+    await this.machine.freeze();
+    if (this.#hasOwnKernel) await this.machine.flush(this.#mounts);
+  }
+
+  async #save(): Promise<void> {
+    const { memory } = this.machine;
+    if (memory && !this.lastingObstacle && !(await memory.obstacle())) await memory.save(RESERVE_BYTES);
   }
 
   /** Whatever `action` makes of a sandbox that ends meanwhile, the caller is told that it has ended. */
@@ -205,7 +310,7 @@ export class Residence {
   }
 
   #holdMemory(holds: boolean): void {
-    if (holds === this.#holdsMemory) return;
+    if (holds === this.#holdsMemory || (holds && this.#isVacated)) return;
     this.#holdsMemory = holds;
     const sign = holds ? 1 : -1;
     this.#surroundings.capacity.commit(sign * this.#resources.memoryMiB, sign);

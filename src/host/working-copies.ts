@@ -5,7 +5,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { createWriteStream, existsSync, lstatSync } from "node:fs";
-import { mkdir, readdir, rename, rm } from "node:fs/promises";
+import { mkdir, open, readdir, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import pLimit from "p-limit";
@@ -23,6 +23,7 @@ import { hasRoom, MIN_FREE_DISK_MIB } from "./capacity.ts";
 export const RESERVE_BYTES = MIN_FREE_DISK_MIB * MIB;
 
 const ROOM_CHECK_MS = 100;
+const MAX_ENTRIES_SYNCED_SINGLY = 200;
 const TAR_BLOCK_BYTES = 512;
 /** `native/layers/adopt.c` leaves it there. */
 const OPAQUE_ROOT = ".wh..wh..opq";
@@ -75,6 +76,13 @@ export class WorkingCopies {
   /** Makes every new layer safe from a power cut. */
   async sync(): Promise<void> {
     await this.#spawner.run([["sync-file-system", this.#folder]]);
+  }
+
+  /** The same for one layer. If it is small, that spares the disk whatever else waits to be written. */
+  async syncOne(id: string, { entries }: LayerSize): Promise<void> {
+    if (entries > MAX_ENTRIES_SYNCED_SINGLY) return this.sync();
+    // A sandbox can make paths that the host cannot name.
+    await Promise.all([syncTree(this.folderOf(id)), syncPath(this.#folder)]).catch(() => this.sync());
   }
 
   async *pack(id: string): AsyncGenerator<Buffer> {
@@ -183,6 +191,23 @@ export class WorkingCopies {
   #newSpawner(): Spawner {
     return new Spawner(join(this.#programsFolder, "spawner"));
   }
+}
+
+/** Links and deletions are written with their folder. */
+async function syncTree(folder: string): Promise<void> {
+  const entries = await readdir(folder, { withFileTypes: true });
+  // Such a name would not lead back to its entry.
+  if (entries.some(({ name }) => name.includes("\uFFFD"))) throw new Error("a name is not UTF-8");
+  await Promise.all([
+    syncPath(folder),
+    ...entries.filter((entry) => entry.isFile()).map(({ name }) => syncPath(join(folder, name))),
+    ...entries.filter((entry) => entry.isDirectory()).map(({ name }) => syncTree(join(folder, name))),
+  ]);
+}
+
+async function syncPath(path: string): Promise<void> {
+  const file = await open(path, "r");
+  await file.sync().finally(() => file.close());
 }
 
 /** Some tools end a layer with its last file's last byte, or leave an empty one with none. Docker takes that, and GNU tar does not. */

@@ -172,8 +172,11 @@ export class Layers {
     return { ...(await this.#baseOf(stack)), changeFolders: stack.changes.map((id) => copies.folderOf(id)) };
   }
 
-  /** Puts a new layer on a stack, merged with those beneath it if there are too many. The caller releases the result. */
-  async extend(stack: Stack, top: Layer): Promise<{ stack: Stack; release: Release }> {
+  /**
+   * Puts a new layer on a stack, merged with those beneath it if there are too many. The caller releases the result.
+   * `syncsOnlyIt` is for when much else has just been written that need never reach the disk.
+   */
+  async extend(stack: Stack, top: Layer, syncsOnlyIt = false): Promise<{ stack: Stack; release: Release }> {
     const { copies, gate } = this.#parts;
     const changes = [...stack.changes, top.id];
     const kept = changes.length - countToMerge([...stack.changes.map((id) => this.get(id)), top]);
@@ -187,13 +190,19 @@ export class Layers {
         const beneath = [...layerFolders, ...changeFolders.slice(0, kept)];
         layer = { ...top, id: merged.id, ...(await copies.merge(merged.id, changes.slice(kept), beneath)) };
       }
-      await copies.sync();
+      await (syncsOnlyIt ? copies.syncOne(layer.id, layer) : copies.sync());
       await this.record(layer);
       const extended = { ...stack, changes: merged ? [...changes.slice(0, kept), layer.id] : changes };
       return { stack: extended, release: this.use(layersOf(extended)) };
     } finally {
       merged?.release();
     }
+  }
+
+  /** The folder of a layer that holds memory, and is never mounted. The caller must be using it. */
+  async memoryIn(id: string): Promise<string> {
+    await this.fetch(id);
+    return this.#parts.copies.folderOf(id);
   }
 
   /** Makes sure of the working copy. */

@@ -1,27 +1,35 @@
-/** Copies of a sandbox's files: snapshots and forks, and how it differs from them. */
-import { GloveboxError } from "../errors.ts";
+/** Copies of a sandbox: snapshots and forks, and how its files differ from them. */
 import type { Release } from "../holds.ts";
+import type { Copy } from "../host/host.ts";
+import { diskBytesOf, entriesIn } from "../images/files.ts";
 import type { FileChange } from "../lanes/lane.ts";
 import { layersOf, type Stack } from "../layers/stack.ts";
 import type { CreateRequest, Creation } from "./creation.ts";
+import { tellLifetime } from "./opening.ts";
 import type { Context } from "./parts.ts";
-import { checkMayRun, findLane } from "./placement.ts";
-import { type Mark, type Sandbox, seedOf } from "./sandbox.ts";
+import { checkMayRun } from "./placement.ts";
+import { layersOfSeed, type Mark, type Sandbox, type Seed, seedOf } from "./sandbox.ts";
 import type { Snapshot } from "./snapshots.ts";
 import { checkAllowed } from "./transitions.ts";
 
 export const MAX_LISTED_CHANGES = 100_000;
 
-interface Captured {
-  stack: Stack;
-  mark: Mark;
+/** True insists on the memory, and false asks for the files alone. Absent means the most that can be had. */
+type WantsMemory = boolean | undefined;
+
+interface Copied {
+  seed: Seed;
+  mark: Mark | undefined;
+  /** For the ledger. */
+  event: { memory: boolean; stillMs: number };
+  /** Lets go of the seed's layers. */
   release: Release;
 }
 
 export interface ForkRequest {
   count: number;
   timeoutMs: number;
-  needsMemory: boolean;
+  memory: WantsMemory;
 }
 
 export class Copies {
@@ -36,19 +44,18 @@ export class Copies {
   /** It is on the host's disk when this resolves. The upload follows. */
   async snapshot(
     sandbox: Sandbox,
-    wanted: { name?: string | undefined; needsMemory: boolean },
+    wanted: { name?: string | undefined; memory: WantsMemory },
   ): Promise<Snapshot> {
     const { roster, snapshots } = this.#context;
-    if (wanted.needsMemory) this.#checkCopiesMemory(sandbox);
     const name = await snapshots.prepare(sandbox.teamId, wanted.name);
     return roster.inTurn(sandbox, async (current) => {
-      const { stack, mark, release } = await this.#capture(current);
-      const draft = { teamId: current.teamId, name, sandboxId: current.id, seed: seedOf(current, stack) };
+      const { seed, mark, event, release } = await this.#copy(current, wanted.memory, "snapshot");
+      const draft = { teamId: current.teamId, name, sandboxId: current.id, seed };
       return snapshots
         .add(draft, ({ id }, insert) =>
           roster.commit(current, "snapshot", {
             fields: { mark },
-            event: { snapshotId: id, name },
+            event: { snapshotId: id, name, ...event },
             statements: [insert],
           }),
         )
@@ -64,20 +71,20 @@ export class Copies {
   ): Promise<PromiseSettledResult<Sandbox>[]> {
     const { roster } = this.#context;
     const { count, timeoutMs } = request;
-    if (request.needsMemory) this.#checkCopiesMemory(sandbox);
-    const { source, stack, release } = await roster.inTurn(sandbox, async (current) => {
+    const { source, seed, release } = await roster.inTurn(sandbox, async (current) => {
       checkAllowed(current.state, "fork");
       checkMayRun(this.#context, current);
-      const captured = await this.#capture(current);
+      const copied = await this.#copy(current, request.memory, "fork");
       await roster
-        .commit(current, "fork", { fields: { mark: captured.mark }, event: { count } })
+        .commit(current, "fork", { fields: { mark: copied.mark }, event: { count, ...copied.event } })
         .catch((error: unknown) => {
-          captured.release();
+          copied.release();
           throw error;
         });
-      return { ...captured, source: current };
+      return { ...copied, source: current };
     });
-    const [wanted, seed] = [forkRequestOf(source, timeoutMs), seedOf(source, stack)];
+    // The seed may have no files apart from its memory.
+    const wanted = { ...forkRequestOf(source, timeoutMs), memory: seed.memory !== undefined };
     const create = async (): Promise<Sandbox> =>
       (await this.#creation.create(source.teamId, wanted, signal, seed)).sandbox;
     const results = await Promise.allSettled(Array.from({ length: count }, create)).finally(release);
@@ -105,34 +112,57 @@ export class Copies {
       .finally(release);
   }
 
-  async #capture({ id, teamId, stack, mark: lastMark }: Sandbox): Promise<Captured> {
+  /** A fork's memory is neither recorded nor synced: it goes once the copies have started. */
+  async #copy(current: Sandbox, wantsMemory: WantsMemory, purpose: "snapshot" | "fork"): Promise<Copied> {
     const { host, layers } = this.#context;
-    const last = lastMark && layers.haveAll(lastMark.changes) ? lastMark : undefined;
-    const draft = layers.draft();
+    const { id, teamId, stack, state } = current;
+    const last = current.mark && layers.haveAll(current.mark.changes) ? current.mark : undefined;
+    const [filesDraft, memoryDraft] = [layers.draft(), wantsMemory === false ? undefined : layers.draft()];
     // The sandbox's own hold goes if it is killed meanwhile.
-    const releaseBeneath = layers.use([...layersOf(stack), ...(last?.changes ?? [])]);
+    const releases = [filesDraft.release, layers.use([...layersOf(stack), ...(last?.changes ?? [])])];
+    if (memoryDraft) releases.push(memoryDraft.release);
     try {
-      const increment = last && (await host.capture(id, draft.id, last.captureId));
-      const size = increment ?? (await host.capture(id, draft.id, undefined))!;
-      const beneath = increment ? { ...stack, changes: last.changes } : stack;
-      const extended =
-        size.entries === 0
-          ? { stack: beneath, release: layers.use(layersOf(beneath)) }
-          : await layers.extend(beneath, { id: draft.id, teamId, ...size });
-      return { ...extended, mark: { captureId: draft.id, changes: extended.stack.changes } };
+      const isFork = purpose === "fork";
+      const copy = await host
+        .copy(id, {
+          layerId: filesDraft.id,
+          since: last?.captureId,
+          memory: memoryDraft && { layerId: memoryDraft.id, insists: wantsMemory === true, isEnough: isFork },
+        })
+        .finally(() => state === "running" && tellLifetime(this.#context, current));
+      const { files, hasMemory } = copy;
+      let captured = files?.isIncrement ? { ...stack, changes: last!.changes } : stack;
+      if (files?.size.entries) {
+        const top = { id: filesDraft.id, teamId, ...files.size };
+        const extended = await layers.extend(captured, top, isFork && hasMemory);
+        releases.push(extended.release);
+        captured = extended.stack;
+      }
+      if (hasMemory && !isFork) await this.#recordMemory(memoryDraft!.id, teamId);
+      const seed = { ...seedOf(current, captured), memory: memoryOf(copy, memoryDraft?.id, stack) };
+      return {
+        seed,
+        mark: files ? { captureId: filesDraft.id, changes: captured.changes } : current.mark,
+        event: { memory: hasMemory, stillMs: copy.stillMs },
+        release: layers.use(layersOfSeed(seed)),
+      };
     } finally {
-      draft.release();
-      releaseBeneath();
+      for (const release of releases) release();
     }
   }
 
-  #checkCopiesMemory({ lane }: Sandbox): void {
-    if (findLane(this.#context.host, lane).snapshotKeeps === "memory") return;
-    throw new GloveboxError(
-      "invalid_argument",
-      `The ${lane} lane copies files but not memory, so no process would go on in the copy. Leave memory out, or ask for the filesystem only.`,
-    );
+  async #recordMemory(id: string, teamId: string): Promise<void> {
+    const { host, layers } = this.#context;
+    const folder = host.layers.folderOf(id);
+    const [bytes, entries] = await Promise.all([diskBytesOf(folder), entriesIn(folder)]);
+    await host.layers.syncOne(id, { bytes, entries });
+    await layers.record({ id, teamId, bytes, entries });
   }
+}
+
+function memoryOf(copy: Copy, layer: string | undefined, sourceStack: Stack): Seed["memory"] {
+  if (!copy.hasMemory || !layer) return undefined;
+  return { layer, stack: copy.memoryHoldsFiles ? sourceStack : undefined };
 }
 
 /** A copy is an ordinary sandbox with a time limit, whatever its source is. */

@@ -1,7 +1,6 @@
 /** Makes new sandboxes, from a template, a snapshot or a fork's seed. */
 import { isDeepStrictEqual } from "node:util";
 import { GloveboxError } from "../errors.ts";
-import { layersOf } from "../layers/stack.ts";
 import type { Origin } from "../templates/sources.ts";
 import { Turns } from "../turns.ts";
 import type { WantedMount } from "../volumes/volumes.ts";
@@ -19,7 +18,8 @@ import {
   type WantedResources,
 } from "./placement.ts";
 import type { Idempotency } from "./records.ts";
-import { type Lifecycle, NEVER, type Sandbox, type Seed, type Service } from "./sandbox.ts";
+import { layersOfSeed, type Lifecycle, NEVER, type Sandbox, type Seed, type Service } from "./sandbox.ts";
+import { chooseMemory, offerFiles } from "./seed-memory.ts";
 import { type Supervision, withServices } from "./supervision.ts";
 
 /** Metadata that stands for a field. */
@@ -31,6 +31,8 @@ export interface CreateRequest {
   name?: string | undefined;
   lane?: string | undefined;
   resources: WantedResources;
+  /** True insists on a snapshot's memory, and false starts from its files. Absent means the memory, if it suits the rest. */
+  memory?: boolean | undefined;
   lifecycle: Lifecycle;
   metadata: Record<string, string>;
   env: Record<string, string>;
@@ -169,7 +171,7 @@ export class Creation {
       ? undefined
       : await sources.resolve(teamId, request.template, { ...circumstances, lane: request.lane });
     const seed = given ?? seedOfOrigin(origin!);
-    const releases = [layers.use(layersOf(seed.stack))];
+    const releases = [layers.use(layersOfSeed(seed))];
     origin?.release();
     try {
       const mounts = volumes.resolve(teamId, request.volumes);
@@ -190,7 +192,7 @@ export class Creation {
   ): Promise<Sandbox> {
     const context = this.#context;
     const { host, layers, volumes, records, charters, roster } = context;
-    const { template, stack } = seed;
+    const { template } = seed;
     const { name, metadata, lifecycle } = request;
     const lane = chooseLane(context, teamId, {
       request: request.lane,
@@ -202,6 +204,8 @@ export class Creation {
       { ...lane.limits.default, ...origin?.resources, ...seed.resources },
       request.resources,
     );
+    const memory = chooseMemory(seed, request, { lane: lane.name, resources });
+    const stack = memory?.stack ?? seed.stack;
     const services = withServices(seed.services, request.services);
     const { env, secretIds } = charters.grantSecrets(teamId, request.env);
     const network: Network = {
@@ -220,10 +224,11 @@ export class Creation {
     const image = await layers.imageOf(stack);
     const mounts = volumes.mountsOf(fields.volumes);
     if (origin) context.warmth.noteUse(origin, image, lane.name);
-    const id = await host.start(
-      { lane: lane.name, image, resources, mounts, isDurable: lifecycle.isPersistent },
-      signal,
-    );
+    const start = async (): Promise<string> => {
+      const placement = { lane: lane.name, image, resources, mounts, isDurable: lifecycle.isPersistent };
+      return host.start({ ...placement, memory: memory && (await layers.memoryIn(memory.layer)) }, signal);
+    };
+    const id = await start().catch(offerFiles("create"));
     const startedAt = Date.now();
     const sandbox: Sandbox = {
       ...fields,
@@ -232,6 +237,7 @@ export class Creation {
       name,
       state: "running",
       template,
+      beganWithMemory: memory && true,
       stack,
       disk: 0,
       lane: lane.name,
@@ -256,7 +262,10 @@ export class Creation {
       roster.publish(sandbox);
       openGate(context, sandbox, 0);
       // A list shows it already, so a pause could come before its services have started.
-      if (services.length > 0) await roster.inTurn(sandbox, (current) => this.#supervision.startAll(current));
+      if (services.length > 0)
+        await roster.inTurn(sandbox, (current) =>
+          this.#supervision.startAll(current, memory && seed.services),
+        );
     };
     await Promise.all([written, open()]).catch(async (error: unknown) => {
       await context.end(id, "abandoned").catch(() => undefined);

@@ -1,16 +1,18 @@
 /**
  * Pausing, resuming and rolling back.
  * The host changes first and the record follows, except that processes are ended only once the record says
- * stored. After a crash in between, recovery can so always put the sandbox back in the recorded state.
+ * that it is paused. After a crash in between, recovery can so always put the sandbox back in the recorded state.
  */
 import { GloveboxError } from "../errors.ts";
 import type { Loss, Placement } from "../host/host.ts";
 import { layersOf, type Stack } from "../layers/stack.ts";
+import { knownLane } from "../templates/lane-choice.ts";
 import { Admissions } from "./admissions.ts";
 import { openGate, tellLifetime } from "./opening.ts";
 import type { Context } from "./parts.ts";
 import { checkMayRun } from "./placement.ts";
 import { keepsFiles, NEVER, notFound, type Sandbox } from "./sandbox.ts";
+import { offerFiles } from "./seed-memory.ts";
 import type { Snapshot } from "./snapshots.ts";
 import type { Supervision } from "./supervision.ts";
 
@@ -67,9 +69,18 @@ export class Pauses {
 
   /** Even when the disk is full, and unless it is merely idle, even when it will not freeze. Call in its turn. */
   async pauseUnasked(current: Sandbox, reason: "timeout" | "idle" | "shutdown"): Promise<void> {
-    if (current.state === "stored") return;
-    const to = current.lifecycle.onTimeout === "frozen" && reason !== "shutdown" ? "frozen" : "stored";
-    await this.#pause(current, to, reason).catch((error: unknown) => {
+    const { host } = this.#context;
+    const { id, state, lane, lifecycle, volumes } = current;
+    if (state === "stored" || host.isSaved(id)) return;
+    // A shutdown leaves no process behind, so it keeps only memory that goes to the disk.
+    const maySave =
+      state === "running" && knownLane(host, lane).pausedMemory === "disk" && volumes.length === 0;
+    const keepsMemory = lifecycle.onTimeout === "frozen" && (reason !== "shutdown" || maySave);
+    const pause = async (): Promise<void> => {
+      const paused = await this.#pause(current, keepsMemory ? "frozen" : "stored", reason);
+      if (reason === "shutdown" && !host.isSaved(id)) await this.#store(paused, reason);
+    };
+    await pause().catch((error: unknown) => {
       const latest = this.#context.roster.find(current.id);
       if (!latest || reason === "idle") throw error;
       return this.storeNow(latest, reason);
@@ -140,7 +151,7 @@ export class Pauses {
     }
   }
 
-  /** Gives it the snapshot's files and boots it afresh. All else about it stays. */
+  /** Gives it the snapshot's files, never its memory, and boots it afresh. All else about it stays. */
   rollBack(sandbox: Sandbox, snapshot: Snapshot): Promise<Sandbox> {
     const { host, layers, ledger, roster } = this.#context;
     const { stack } = snapshot.seed;
@@ -161,6 +172,7 @@ export class Pauses {
           const fields = { stack, disk, mark: undefined };
           return await this.#finishResume(stored, "rollBack", resumption, fields, {
             snapshotId: snapshot.id,
+            kept: "files",
           });
         } catch (error) {
           if (roster.find(stored.id)?.disk !== stored.disk) throw error;
@@ -174,13 +186,13 @@ export class Pauses {
       .finally(release);
   }
 
-  /** Stores the sandboxes that froze first, until the rest fit in the memory that the operator allows them. */
+  /** Stores the sandboxes that froze first, until the rest fit in the host's memory that the operator allows them. */
   demoteOldest(): void {
-    const { roster, maxFrozenMemoryMiB, log } = this.#context;
+    const { host, roster, maxFrozenMemoryMiB, log } = this.#context;
     if (maxFrozenMemoryMiB === undefined) return;
     const demote = async (): Promise<void> => {
       for (;;) {
-        const frozen = roster.all().filter(({ state }) => state === "frozen");
+        const frozen = roster.all().filter(({ id, state }) => state === "frozen" && !host.isSaved(id));
         const frozenMiB = frozen.reduce((sum, { resources }) => sum + resources.memoryMiB, 0);
         if (frozenMiB <= maxFrozenMemoryMiB || roster.isClosing) return;
         const oldest = frozen.reduce((a, b) => (b.endAt < a.endAt ? b : a));
@@ -217,8 +229,10 @@ export class Pauses {
 
   /** Records a loss of its processes that is not on record yet. */
   async #asItIs(recorded: Sandbox): Promise<Sandbox> {
-    const isLost = recorded.state === "running" && !this.#context.host.isReachable(recorded.id);
-    return isLost && keepsFiles(recorded) ? this.storeNow(recorded, "crashed") : recorded;
+    const { host } = this.#context;
+    if (recorded.state !== "running" || host.isReachable(recorded.id)) return recorded;
+    const loss = (await host.lossOf(recorded.id)) ?? "crashed";
+    return keepsFiles(recorded) ? this.storeNow(recorded, loss) : recorded;
   }
 
   async #store(current: Sandbox, reason: PauseReason): Promise<Sandbox> {
@@ -239,12 +253,14 @@ export class Pauses {
     return this.#admissions.hold(id, async () => {
       try {
         await this.#admissions.answered(id);
-        await host.freeze(id, { insists: reason !== "request" && reason !== "rollback" });
+        const insists = reason !== "request" && reason !== "rollback";
+        await host.freeze(id, { insists, saves: to === "frozen" });
         if (to === "stored") return await this.#store(current, reason);
         const frozen = await roster.commit(current, "freeze", {
           fields: { endAt: Date.now() },
           event: { keeps: "memory", reason },
         });
+        await host.release(id);
         this.demoteOldest();
         this.#countUsedBytesAhead(frozen);
         return frozen;
@@ -284,7 +300,7 @@ export class Pauses {
     const { host, ledger } = this.#context;
     const usedBytes = this.#usedBytes.get(current) ?? (await ledger.networkBytesOf(current.id));
     const resumption = { timeoutMs, usedBytes };
-    if (current.state === "frozen" && (await host.thaw(current.id)))
+    if (current.state === "frozen" && (await this.#goOn(current)))
       return this.#finishResume(current, "resume", resumption, {}, { kept: "memory", reason });
     const stored = await this.#store(current, "crashed");
     if (needsMemory) {
@@ -295,6 +311,13 @@ export class Pauses {
     }
     await host.restart(stored.id, await this.#placementOf(stored, stored.stack));
     return this.#finishResume(stored, "resume", resumption, {}, { kept: "files", reason });
+  }
+
+  /** Resolves to whether a frozen sandbox still had its memory. */
+  async #goOn(frozen: Sandbox): Promise<boolean> {
+    const { host } = this.#context;
+    if (!host.isSaved(frozen.id)) return host.thaw(frozen.id);
+    return host.wake(frozen.id, await this.#placementOf(frozen, frozen.stack)).catch(offerFiles("resume"));
   }
 
   /** The host has it running. If that cannot be recorded, it goes back to the state that is. */

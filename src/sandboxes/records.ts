@@ -11,7 +11,10 @@ import { type Transition, TRANSITIONS } from "./transitions.ts";
 
 type Row = Selectable<Tables["sandboxes"]>;
 
-type Setup = Pick<Sandbox, "snapshot" | "disk" | "mark" | "lifecycle" | "services" | "volumes"> & {
+type Setup = Pick<
+  Sandbox,
+  "snapshot" | "beganWithMemory" | "disk" | "mark" | "lifecycle" | "services" | "volumes"
+> & {
   stack: Omit<Stack, "imageId">;
 };
 
@@ -76,6 +79,7 @@ export class Records {
       name,
       template,
       snapshot,
+      memory: sandbox.beganWithMemory,
       lane,
       ...resources,
       endAt,
@@ -182,6 +186,7 @@ function changingColumns(sandbox: Sandbox, vault: Vault): Pick<Row, ChangingColu
     setup: JSON.stringify({
       stack: { custom, changes },
       snapshot,
+      beganWithMemory: sandbox.beganWithMemory,
       disk,
       mark,
       lifecycle,

@@ -5,7 +5,7 @@
  */
 import { EventEmitter } from "node:events";
 import type { Compilable } from "kysely";
-import { GloveboxError } from "../errors.ts";
+import { serverStopping } from "../errors.ts";
 import type { Release } from "../holds.ts";
 import type { Layers } from "../layers/layers.ts";
 import { layersOf } from "../layers/stack.ts";
@@ -138,8 +138,7 @@ export class Roster extends EventEmitter<{ change: [Sandbox] }> {
 
   /** For work that a stopping server must finish first. */
   async track<T>(action: () => Promise<T>): Promise<T> {
-    if (this.#isClosing)
-      throw new GloveboxError("sandbox_capacity_unavailable", "The server is stopping. Try again.");
+    if (this.#isClosing) throw serverStopping();
     const work = action();
     this.#underWay.add(work);
     return work.finally(() => this.#underWay.delete(work));

@@ -1,7 +1,7 @@
 import { GloveboxError } from "../errors.ts";
 import type { Condition, Loss } from "../host/host.ts";
 import type { Resources } from "../lanes/lane.ts";
-import type { Stack } from "../layers/stack.ts";
+import { layersOf, type Stack } from "../layers/stack.ts";
 import type { VolumeMount } from "../volumes/volumes.ts";
 import type { Network } from "./network.ts";
 
@@ -58,6 +58,8 @@ export interface Sandbox {
   template: string;
   /** The snapshot that it was created from, as its creator named it. */
   snapshot?: string | undefined;
+  /** Whether it began with the memory of a snapshot or of the sandbox that it is a fork of. */
+  beganWithMemory?: boolean | undefined;
   stack: Stack;
   /** The number of its disk, which each rollback replaces. */
   disk: number;
@@ -78,11 +80,24 @@ export interface Sandbox {
   endReason?: EndReason | undefined;
 }
 
+/** A copy of a sandbox's memory. Only its own lane, with the same resources, can go on from it. */
+export interface SeedMemory {
+  layer: string;
+  /** What it is restored on, if it holds the files that its source wrote. Otherwise that is the seed's stack. */
+  stack?: Stack | undefined;
+}
+
 /** All that a snapshot or a fork passes on to a new sandbox. */
 export interface Seed extends Pick<Sandbox, "template" | "stack" | "network" | "services"> {
   lane?: string | undefined;
   resources?: Resources | undefined;
   env: Record<string, string>;
+  memory?: SeedMemory | undefined;
+}
+
+export function layersOfSeed({ stack, memory }: Seed): string[] {
+  if (!memory) return layersOf(stack);
+  return [...new Set([...layersOf(stack), ...layersOf(memory.stack ?? stack), memory.layer])];
 }
 
 /** Links stay behind, since they were handed out for one sandbox. */
@@ -113,6 +128,9 @@ export const END_REASONS: Record<EndReason, string> = {
   idle: "it was idle for longer than its idle timeout",
   abandoned: "the client that was creating it went away",
   crashed: "its first process was killed from outside, perhaps because the host ran out of memory",
+  runtime_killed: "its virtual machine or runtime was killed from outside, or crashed",
+  out_of_memory: "it ran out of memory. Give it more with glovebox.memoryMB",
+  halted: "it was shut down from inside, or its kernel crashed",
   protocol_error: "its agent sent the host something invalid",
   host_disk_full: "the host's disk was nearly full and this sandbox was using the most of it",
   lost: "it was no longer running when the server came back, as after a reboot of the host",

@@ -16,6 +16,9 @@ import { type EndReason, keepsFiles, type Sandbox } from "./sandbox.ts";
 import { Supervision } from "./supervision.ts";
 import { checkAllowed, type Transition } from "./transitions.ts";
 
+/** How long past its timeout a sandbox may take over a copy or a pause. A guest's kernel can drag either out. */
+const OVERTIME_MS = 300_000;
+
 export class Sandboxes {
   readonly creation: Creation;
   readonly pauses: Pauses;
@@ -88,7 +91,8 @@ export class Sandboxes {
   }
 
   /** Whatever its team, and ended ones too. */
-  findAny(id: string): Promise<Sandbox | undefined> {
+  async findAny(id: string): Promise<Sandbox | undefined> {
+    await this.#context.host.lossOf(id);
     return this.#roster.findAny(id);
   }
 
@@ -212,6 +216,8 @@ export class Sandboxes {
     if (deadline === "timeout" && !keepsFiles(sandbox) && !this.#roster.isBusy(id))
       return this.end(id, deadline);
     this.#enforcing.add(key);
+    const cutShort = (): void => this.#inBackground(id, this.#cutShort(id));
+    const overtime = deadline === "timeout" ? setTimeout(cutShort, OVERTIME_MS).unref() : undefined;
     try {
       await this.#roster.inTurn(sandbox, async (current) => {
         if (current.state !== "running" || !this.deadlines.isDue(current, deadline)) return;
@@ -222,8 +228,16 @@ export class Sandboxes {
       this.deadlines.touch(id);
       throw error;
     } finally {
+      clearTimeout(overtime);
       this.#enforcing.delete(key);
     }
+  }
+
+  /** Whatever has its turn then fails, and one that keeps its files is stored. */
+  async #cutShort(id: string): Promise<void> {
+    const sandbox = this.find(id);
+    if (sandbox?.state !== "running" || !this.deadlines.isDue(sandbox, "timeout")) return;
+    await (keepsFiles(sandbox) ? this.#context.host.kill(id) : this.end(id, "timeout"));
   }
 
   async #survive(id: string, loss: Loss): Promise<void> {

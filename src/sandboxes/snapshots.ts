@@ -4,14 +4,14 @@ import { GloveboxError } from "../errors.ts";
 import type { Release } from "../holds.ts";
 import { newId } from "../ids.ts";
 import type { Layers } from "../layers/layers.ts";
-import { layersOf, type Stack } from "../layers/stack.ts";
+import type { Stack } from "../layers/stack.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Store } from "../store/store.ts";
 import type { Teams } from "../teams/teams.ts";
 import type { Vault } from "../teams/vault.ts";
 import type { Catalogue } from "../templates/catalogue.ts";
 import { Turns } from "../turns.ts";
-import type { Seed } from "./sandbox.ts";
+import { layersOfSeed, type Seed } from "./sandbox.ts";
 
 const NAME = /^[a-z0-9][a-z0-9_-]{0,127}:[a-z0-9_][a-z0-9._-]{0,127}$/;
 const ID = /^n[0-9a-f]{24}(?=:default$)/;
@@ -26,6 +26,9 @@ export interface Snapshot {
   seed: Seed;
   createdAt: number;
 }
+
+/** Every layer that a snapshot holds is named in this column, where a backup can read it. */
+type StoredStack = Stack & Pick<Seed, "memory">;
 
 interface Parts {
   store: Store;
@@ -57,12 +60,13 @@ export class Snapshots {
     for (const row of await store.read(store.sql.selectFrom("snapshots").selectAll().orderBy("created_at"))) {
       this.#lastCreatedAt = row.created_at;
       const settings = JSON.parse(vault.unseal(row.team_id, row.id, row.sealed_seed)) as Omit<Seed, "stack">;
+      const { memory, ...stack } = JSON.parse(row.stack) as StoredStack;
       this.#publish({
         id: row.id,
         teamId: row.team_id,
         name: row.name ?? undefined,
         sandboxId: row.sandbox_id ?? undefined,
-        seed: { ...settings, stack: JSON.parse(row.stack) as Stack },
+        seed: { ...settings, stack, memory },
         createdAt: row.created_at,
       });
     }
@@ -143,13 +147,13 @@ export class Snapshots {
     this.#lastCreatedAt = Math.max(Date.now(), this.#lastCreatedAt + 1);
     const snapshot = { ...draft, id: newId("n"), createdAt: this.#lastCreatedAt };
     const { id, teamId, seed } = snapshot;
-    const { stack, ...settings } = seed;
+    const { stack, memory, ...settings } = seed;
     const insert = store.insert("snapshots", {
       id,
       team_id: teamId,
       name: snapshot.name ?? null,
       sandbox_id: snapshot.sandboxId ?? null,
-      stack: JSON.stringify(stack),
+      stack: JSON.stringify({ ...stack, memory } satisfies StoredStack),
       sealed_seed: vault.seal(teamId, id, JSON.stringify(settings)),
       created_at: snapshot.createdAt,
     });
@@ -195,7 +199,7 @@ export class Snapshots {
     this.#byId.set(id, snapshot);
     if (name)
       this.#builds.set(`${teamId}/${name}`, [...(this.#builds.get(`${teamId}/${name}`) ?? []), snapshot]);
-    this.#releases.set(id, layers.hold(layersOf(seed.stack)));
-    layers.archive(layersOf(seed.stack));
+    this.#releases.set(id, layers.hold(layersOfSeed(seed)));
+    layers.archive(layersOfSeed(seed));
   }
 }

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { hasCode } from "../errors.ts";
 import type { Home } from "../home.ts";
 import type { Host } from "../host/host.ts";
+import type { Priming } from "../host/primings.ts";
 import { namesIn } from "../images/files.ts";
 import type { Needs, Templates } from "../images/image.ts";
 import { listKits, listLayerDisks, pruneKits, type StoredKit } from "../images/kit-usage.ts";
@@ -13,7 +14,7 @@ import { builtInIdOf, layersOf, type Stack, stackOf } from "../layers/stack.ts";
 import type { Store } from "../store/store.ts";
 import { type Build, type Catalogue, untaggedBuilds } from "../templates/catalogue.ts";
 import type { Volumes } from "../volumes/volumes.ts";
-import type { Sandbox } from "./sandbox.ts";
+import { layersOfSeed, type Sandbox } from "./sandbox.ts";
 import type { Sandboxes } from "./sandboxes.ts";
 import type { Snapshot, Snapshots } from "./snapshots.ts";
 
@@ -39,7 +40,7 @@ export interface Usage {
 }
 
 export interface Removal {
-  kind: "snapshot" | "workingCopy" | "templateLayer" | "build" | "cachedLayer" | "kit";
+  kind: "snapshot" | "workingCopy" | "templateLayer" | "build" | "cachedLayer" | "kit" | "templateMemory";
   id: string;
   /** A snapshot's and a build's are counted with their working copies. */
   bytes: number;
@@ -116,7 +117,7 @@ export class Storage {
 
   /** What `prune` would remove. */
   async plan({ superseded }: { superseded: boolean }): Promise<Removal[]> {
-    const { templates, layers, cache } = this.#parts;
+    const { host, templates, layers, cache } = this.#parts;
     const doomed = superseded ? this.#superseded() : NOTHING;
     const [orphans, cached] = [this.#onlyUnder(doomed), cache.unused()];
     const cachedIds = idsOf(cached);
@@ -125,17 +126,17 @@ export class Storage {
     );
     const unneeded = (await templates.layers(() => this.#needs(doomed))).filter(({ isNeeded }) => !isNeeded);
     const kits = (await listKits(this.#parts.home.images)).filter(({ isNeeded }) => !isNeeded);
-    return removalsOf(doomed, copies, this.#onDisk(cached), unneeded, kits);
+    return removalsOf(doomed, copies, this.#onDisk(cached), unneeded, kits, host.primings.list());
   }
 
   async prune({ superseded }: { superseded: boolean }): Promise<Removal[]> {
-    const { templates, layers, cache } = this.#parts;
+    const { host, templates, layers, cache } = this.#parts;
     const [before, cached] = [this.#workingCopies(), this.#onDisk(cache.unused())];
     const deleted = superseded ? await this.#deleteSuperseded() : NOTHING;
     // Only now, since the cache has the steps of the builds that have just gone.
     cache.trim(0);
     const isGone = ({ id }: Layer): boolean => !layers.haveAll([id]);
-    const [released, cachedIds] = [new Set(stacksOf(deleted).flatMap(layersOf)), idsOf(cached)];
+    const [released, cachedIds] = [new Set(layersUnder(deleted)), idsOf(cached)];
     const copies: Layer[] = [];
     for (const layer of before)
       if (isGone(layer) ? released.has(layer.id) && !cachedIds.has(layer.id) : await layers.evict(layer.id))
@@ -147,6 +148,7 @@ export class Storage {
       cached.filter(isGone),
       unneeded,
       await pruneKits(this.#parts.home.images),
+      await host.primings.clear(),
     );
   }
 
@@ -181,25 +183,23 @@ export class Storage {
     return this.#parts.catalogue.all().flatMap(({ builds }) => [...builds.values()]);
   }
 
-  /** A pool has the stack of a build, of a pulled image, or of what a built-in template's name stands for. */
-  #stacks(without: Superseded): Stack[] {
-    const { sandboxes, snapshots } = this.#parts;
+  #besides(without: Superseded): Superseded {
     const gone = new Set([...without.snapshots, ...without.builds]);
-    const kept = {
-      snapshots: snapshots.all().filter((snapshot) => !gone.has(snapshot)),
+    return {
+      snapshots: this.#parts.snapshots.all().filter((snapshot) => !gone.has(snapshot)),
       builds: this.#builds().filter((build) => !gone.has(build)),
     };
-    return [...sandboxes.all().map(({ stack }) => stack), ...stacksOf(kept)];
+  }
+
+  /** A pool has the stack of a build, of a pulled image, or of what a built-in template's name stands for. */
+  #stacks(without: Superseded): Stack[] {
+    return [...this.#parts.sandboxes.all().map(({ stack }) => stack), ...stacksOf(this.#besides(without))];
   }
 
   /** The layers that nothing else rests on. */
   #onlyUnder(doomed: Superseded): Set<string> {
-    const kept = new Set(this.#stacks(doomed).flatMap(layersOf));
-    return new Set(
-      stacksOf(doomed)
-        .flatMap(layersOf)
-        .filter((id) => !kept.has(id)),
-    );
+    const kept = new Set([...this.#stacks(doomed).flatMap(layersOf), ...layersUnder(this.#besides(doomed))]);
+    return new Set(layersUnder(doomed).filter((id) => !kept.has(id)));
   }
 
   #needs(without: Superseded): Needs {
@@ -214,22 +214,22 @@ export class Storage {
 
   /** A working copy that several kinds share is counted once: as a template's, or else as a snapshot's. */
   #layerShares(): Pick<Usage, "teamTemplates" | "workingCopies" | "cache"> {
-    const { layers, cache, snapshots, sandboxes } = this.#parts;
+    const { host, layers, cache, snapshots, sandboxes } = this.#parts;
     const ofTemplates = new Set(this.#builds().flatMap(({ image }) => image?.layers ?? []));
     const ofSnapshots = new Set([
-      ...snapshots.all().flatMap(({ seed }) => layersOf(seed.stack)),
+      ...snapshots.all().flatMap(({ seed }) => layersOfSeed(seed)),
       ...sandboxes.all().flatMap(({ snapshot, stack }) => (snapshot ? layersOf(stack) : stack.changes)),
     ]);
     const [copies, unused] = [this.#workingCopies(), idsOf(cache.unused())];
-    const share = (belongs: (id: string) => boolean): Share =>
+    const share = (belongs: (id: string) => boolean, spare: Priming[] = []): Share =>
       shareOf(
-        copies.filter(({ id }) => belongs(id)),
-        ({ id }) => unused.has(id) || layers.isEvictable(id),
+        [...copies.filter(({ id }) => belongs(id)), ...spare],
+        (item) => spare.includes(item) || unused.has(item.id) || layers.isEvictable(item.id),
       );
     return {
       teamTemplates: share((id) => ofTemplates.has(id)),
       workingCopies: share((id) => !ofTemplates.has(id) && ofSnapshots.has(id)),
-      cache: share((id) => !ofTemplates.has(id) && !ofSnapshots.has(id)),
+      cache: share((id) => !ofTemplates.has(id) && !ofSnapshots.has(id), host.primings.list()),
     };
   }
 
@@ -244,11 +244,7 @@ export class Storage {
   }
 
   async #diskOf({ lane, id }: Sandbox): Promise<{ bytes: number }> {
-    const folder = join(this.#parts.home.lanes, lane, id);
-    let bytes = 0;
-    for (const name of await namesIn(folder))
-      bytes += await lstat(join(folder, name)).then(({ blocks }) => blocks * 512, zeroIfGone);
-    return { bytes };
+    return { bytes: await bytesIn(join(this.#parts.home.lanes, lane, id), 2) };
   }
 
   async #chunks(): Promise<Share> {
@@ -283,12 +279,31 @@ function stacksOf({ snapshots, builds }: Superseded): Stack[] {
   ];
 }
 
+/** With the snapshots' memory. */
+function layersUnder(some: Superseded): string[] {
+  return [...stacksOf(some).flatMap(layersOf), ...some.snapshots.flatMap(({ seed }) => layersOfSeed(seed))];
+}
+
+/** A sandbox's saved memory is in a folder beside its disk. */
+async function bytesIn(folder: string, depth: number): Promise<number> {
+  let bytes = 0;
+  for (const name of await namesIn(folder)) {
+    const path = join(folder, name);
+    bytes += await lstat(path).then(
+      (stats) => (stats.isDirectory() && depth > 1 ? bytesIn(path, depth - 1) : stats.blocks * 512),
+      zeroIfGone,
+    );
+  }
+  return bytes;
+}
+
 function removalsOf(
   { snapshots, builds }: Superseded,
   copies: Layer[],
   cached: Layer[],
   templateLayers: { digest: string; bytes: number }[],
   kits: StoredKit[],
+  primings: Priming[],
 ): Removal[] {
   return [
     ...snapshots.map(({ id }): Removal => ({ kind: "snapshot", id, bytes: 0 })),
@@ -297,6 +312,7 @@ function removalsOf(
     ...cached.map(({ id, bytes }): Removal => ({ kind: "cachedLayer", id, bytes })),
     ...templateLayers.map(({ digest, bytes }): Removal => ({ kind: "templateLayer", id: digest, bytes })),
     ...kits.map(({ id, bytes }): Removal => ({ kind: "kit", id, bytes })),
+    ...primings.map((priming): Removal => ({ kind: "templateMemory", ...priming })),
   ];
 }
 

@@ -1,4 +1,5 @@
 /** A sandbox's services. The host has them started whenever it wakes, and its agent restarts those that fail. */
+import { isDeepStrictEqual } from "node:util";
 import { GloveboxError, hasCode, messageOf } from "../errors.ts";
 import type { Guest } from "../guest/guest.ts";
 import type { Context } from "./parts.ts";
@@ -30,9 +31,16 @@ export class Supervision {
     context.roster.on("change", ({ id, state }) => state === "ended" && this.#startedAt.delete(id));
   }
 
-  /** For a sandbox in which none runs yet. Fails if one cannot be started. */
-  async startAll(sandbox: Sandbox): Promise<void> {
-    for (const service of sandbox.services) await this.#start(sandbox, service);
+  /** For a new sandbox. `inherited` are those that may have come with its memory. Fails if one cannot be started. */
+  async startAll(sandbox: Sandbox, inherited?: Service[]): Promise<void> {
+    const running = inherited && (await this.pidsOf(sandbox));
+    for (const service of sandbox.services) {
+      if (running?.has(service.name)) {
+        if (inherited?.some((each) => isDeepStrictEqual(asDeclared(each), asDeclared(service)))) continue;
+        await this.#stop(sandbox, service.name);
+      }
+      await this.#start(sandbox, service);
+    }
   }
 
   async startMissing(sandbox: Sandbox): Promise<void> {
@@ -153,6 +161,10 @@ export class Supervision {
   #guestOf({ id }: Sandbox): Guest {
     return this.#context.host.guest(id);
   }
+}
+
+function asDeclared({ name, command, user, cwd, env = {} }: Service): Service {
+  return { name, command, user, cwd, env };
 }
 
 export function findService({ services }: Sandbox, name: string): Service {

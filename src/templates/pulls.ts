@@ -1,7 +1,7 @@
 /** Turns OCI images into images that sandboxes can start from. */
 import { setMaxListeners } from "node:events";
 import pLimit, { type LimitFunction } from "p-limit";
-import { GloveboxError, hasCode, messageOf } from "../errors.ts";
+import { GloveboxError, hasCode, messageOf, serverStopping } from "../errors.ts";
 import type { Release } from "../holds.ts";
 import type { WorkingCopies } from "../host/working-copies.ts";
 import type { Job } from "../images/image.ts";
@@ -143,9 +143,7 @@ export class Pulls {
   }
 
   async close(): Promise<void> {
-    this.#closing.abort(
-      new GloveboxError("sandbox_capacity_unavailable", "The server is stopping. Try again."),
-    );
+    this.#closing.abort(serverStopping());
     await Promise.allSettled([...Array.from(this.#jobs.values(), ({ result }) => result), ...this.#loadings]);
   }
 

@@ -66,7 +66,7 @@ export class Workbenches {
       const mounted = await layers.imageOf({ ...stackOf({ ...image, start: undefined }), changes });
       const { name: lane, limits } = chooseLane(this.#parts, teamId, { request: commission.lane });
       const resources = commission.resources ?? limits.default;
-      const id = await host.start({ lane, image: mounted, resources }, signal);
+      const id = await host.start({ lane, image: mounted, resources, isOneOff: true }, signal);
       const end = (): void => void host.destroy(id).catch(() => undefined);
       signal.addEventListener("abort", end);
       undo.push(
@@ -103,7 +103,7 @@ export class Workbenches {
     try {
       const size = await this.visit(commission, image, async (bench) => {
         await work(bench);
-        return (await host.capture(bench.id, id, undefined))!;
+        return host.capture(bench.id, id);
       });
       if (size.entries === 0) return await layers.flatten(teamId, image);
       await host.layers.sync();

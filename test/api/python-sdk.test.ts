@@ -40,7 +40,7 @@ test("the older create and connect routes give a working sandbox", async ({ serv
 
   expect(created).toMatchObject({ status: 201, body: { ...SANDBOX, domain: text, envdAccessToken: text } });
   expect(connected.status).toBe(200);
-  expect({ ...connected.body, created: true }).toEqual(created.body);
+  expect({ ...connected.body, created: true, memory: false }).toEqual(created.body);
   const { stream } = await new Envd(server.url, sandboxID, envdAccessToken).start("echo hi");
   expect(textOf(await take(stream))).toBe("hi\n");
 });

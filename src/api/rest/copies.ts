@@ -7,7 +7,7 @@ import type { Services } from "../services.ts";
 import { DEFAULT_TIMEOUT_S } from "./create.ts";
 import { API_KEY, type App, body, BY_ID, FAILURE, json } from "./route.ts";
 import { ConnectedSandbox, ErrorBody, SandboxDetail, Seconds } from "./schemas.ts";
-import { NeedsMemory } from "./snapshots.ts";
+import { WantsMemory } from "./snapshots.ts";
 import { connected, detail } from "./views.ts";
 
 const MAX_FORKS = 100;
@@ -29,11 +29,15 @@ const fork = createRoute({
       z.strictObject({
         count: z.int().min(1).max(MAX_FORKS).nullish(),
         timeout: Seconds.nullish(),
-        memory: NeedsMemory,
+        memory: WantsMemory,
       }),
     ),
   },
   responses: { 201: json(z.array(ForkResult), "A sandbox or an error for each copy."), ...FAILURE },
+});
+
+const RolledBack = SandboxDetail.extend({
+  memory: z.literal(false).describe("A rollback never uses the snapshot's memory."),
 });
 
 const rollBack = createRoute({
@@ -42,7 +46,7 @@ const rollBack = createRoute({
   summary: "Give a sandbox a snapshot's files and boot it afresh, with the same id and tokens",
   security: API_KEY,
   request: { params: BY_ID, body: body(z.strictObject({ snapshotID: z.string().max(512) })) },
-  responses: { 200: json(SandboxDetail, "The sandbox, which is running."), ...FAILURE },
+  responses: { 200: json(RolledBack, "The sandbox, which is running."), ...FAILURE },
 });
 
 const Changes = z.object({
@@ -74,13 +78,13 @@ export function addCopyRoutes(app: App, services: Services): void {
     const request = {
       count: count ?? 1,
       timeoutMs: (timeout ?? DEFAULT_TIMEOUT_S) * 1000,
-      needsMemory: memory === true,
+      memory: memory ?? undefined,
     };
     const results = await sandboxes.copies.fork(sandbox, request, clientGone(context.env.outgoing));
     return context.json(
       results.map((result) =>
         result.status === "fulfilled"
-          ? { sandbox: connected(result.value, services), memory: false }
+          ? { sandbox: connected(result.value, services), memory: result.value.beganWithMemory ?? false }
           : { error: errorBody(toPublicError(result.reason, log)) },
       ),
       201,
@@ -90,7 +94,8 @@ export function addCopyRoutes(app: App, services: Services): void {
   app.openapi(rollBack, async (context) => {
     const sandbox = await sandboxes.get(context.get("teamId"), context.req.valid("param").sandboxID);
     const snapshot = snapshots.get(sandbox.teamId, context.req.valid("json").snapshotID);
-    return context.json(detail(await sandboxes.pauses.rollBack(sandbox, snapshot), services), 200);
+    const running = await sandboxes.pauses.rollBack(sandbox, snapshot);
+    return context.json({ ...detail(running, services), memory: false as const }, 200);
   });
 
   app.openapi(diff, async (context) => {

@@ -25,6 +25,7 @@ const OPTIONS = {
   cpuCount: "count",
   memoryMB: "count",
   diskSizeMB: "count",
+  memory: "flag",
   name: "name",
   persistent: "flag",
   idleTimeout: "count",
@@ -79,7 +80,10 @@ export function addCreateRoutes(app: App, services: Services): void {
             request,
             clientGone(context.env.outgoing),
           ));
-      return context.json({ ...connected(sandbox, services), created: isNew }, 201);
+      return context.json(
+        { ...connected(sandbox, services), created: isNew, memory: sandbox.beganWithMemory ?? false },
+        201,
+      );
     });
   }
 }
@@ -108,6 +112,7 @@ function toCreateRequest(fields: Fields): CreateRequest {
       memoryMiB: memoryMB ?? undefined,
       diskMiB: diskSizeMB ?? undefined,
     },
+    memory: options.memory ?? undefined,
     lifecycle: lifecycleOf(fields, options.persistent ?? false, idleTimeout ?? undefined),
     services: distinctServices(services),
     volumes: mountsOf(fields, options.readOnly ?? []),

@@ -44,7 +44,7 @@ export const NewSandbox = z
       .refine((metadata) => textSize(metadata) <= 64 * 1024, { error: "it must be 64 KiB at most" })
       .nullish()
       .describe(
-        "The keys glovebox.lane, .cpuCount, .memoryMB, .diskSizeMB, .name, .persistent, .idleTimeout, .policy and .allowIn act as the fields of those names, and .maxConnections, .maxBytesPerSecond and .maxTotalBytes as the network's limits. glovebox.service.NAME gives a service's command, and glovebox.readOnly lists the paths of the volumes to mount read-only.",
+        "The keys glovebox.lane, .cpuCount, .memoryMB, .diskSizeMB, .memory, .name, .persistent, .idleTimeout, .policy and .allowIn act as the fields of those names, and .maxConnections, .maxBytesPerSecond and .maxTotalBytes as the network's limits. glovebox.service.NAME gives a service's command, and glovebox.readOnly lists the paths of the volumes to mount read-only.",
       ),
     envVars: Variables.nullish(),
     secure: z.boolean().nullish().describe("Every sandbox needs its token, whatever this says."),
@@ -60,6 +60,12 @@ export const NewSandbox = z
     cpuCount: Count.optional(),
     memoryMB: Count.optional(),
     diskSizeMB: Count.optional(),
+    memory: z
+      .boolean()
+      .optional()
+      .describe(
+        "True insists on a snapshot's memory, and false starts from its files. Absent means its memory, unless the request has another lane, other resources or volumes.",
+      ),
     name: SandboxName.optional().describe(
       "If a sandbox has this name already, the call resumes it and returns it.",
     ),
@@ -104,6 +110,7 @@ export const ConnectedSandbox = z
 
 export const CreatedSandbox = ConnectedSandbox.extend({
   created: z.boolean().describe("False if a sandbox with this name was there already."),
+  memory: z.boolean().describe("Whether it began with the processes of a snapshot."),
 }).openapi("CreatedSandbox");
 
 export const ListedSandbox = z

@@ -1,15 +1,17 @@
 /** Taking, listing and deleting snapshots. */
 import { createRoute, z } from "@hono/zod-openapi";
 import { GloveboxError, messageOf } from "../../errors.ts";
-import { layersOf } from "../../layers/stack.ts";
+import { layersOfSeed } from "../../sandboxes/sandbox.ts";
 import type { Snapshot } from "../../sandboxes/snapshots.ts";
 import type { Services } from "../services.ts";
 import { API_KEY, type App, body, BY_ID, cursorAt, FAILURE, json, NextCursor, pageSize } from "./route.ts";
 
-export const NeedsMemory = z
+export const WantsMemory = z
   .boolean()
   .nullish()
-  .describe("True is refused where the lane's snapshotKeeps is files.");
+  .describe(
+    "True insists on the memory, and false copies only the files. Absent means the memory too, where that can be copied.",
+  );
 
 export const SnapshotView = z
   .object({
@@ -19,7 +21,7 @@ export const SnapshotView = z
     sandboxID: z.string().optional(),
     templateID: z.string(),
     createdAt: z.iso.datetime(),
-    memory: z.boolean(),
+    memory: z.boolean().describe("Whether it has the sandbox's processes as well as its files."),
     sizeBytes: z.int().describe("Of all its layers, which other snapshots may share."),
     durable: z.boolean().describe("Whether the blob store has all of it."),
     durableError: z.string().optional().describe("Why the last upload failed. It will be tried again."),
@@ -28,7 +30,7 @@ export const SnapshotView = z
 
 const NewSnapshot = z.strictObject({
   name: z.string().max(512).nullish(),
-  memory: NeedsMemory,
+  memory: WantsMemory,
   durable: z.boolean().nullish().describe("True waits for the upload to the blob store."),
 });
 
@@ -82,7 +84,7 @@ export function snapshotView(
   snapshot: Snapshot,
   { snapshots, layers }: Services,
 ): z.infer<typeof SnapshotView> {
-  const ids = layersOf(snapshot.seed.stack).filter((id) => layers.haveAll([id]));
+  const ids = layersOfSeed(snapshot.seed).filter((id) => layers.haveAll([id]));
   const { isDurable, failure } = layers.durabilityOf(ids);
   const reference = snapshots.referenceTo(snapshot);
   return {
@@ -92,7 +94,7 @@ export function snapshotView(
     sandboxID: snapshot.sandboxId,
     templateID: snapshot.seed.template,
     createdAt: new Date(snapshot.createdAt).toISOString(),
-    memory: false,
+    memory: snapshot.seed.memory !== undefined,
     sizeBytes: ids.reduce((sum, id) => sum + layers.get(id).bytes, 0),
     durable: isDurable,
     durableError: failure,
@@ -109,10 +111,10 @@ export function addSnapshotRoutes(app: App, services: Services): void {
     const { name, memory, durable } = context.req.valid("json");
     const snapshot = await sandboxes.copies.snapshot(sandbox, {
       name: name || undefined,
-      needsMemory: memory === true,
+      memory: memory ?? undefined,
     });
     if (durable) {
-      await layers.untilDurable(layersOf(snapshot.seed.stack)).catch((cause: unknown) => {
+      await layers.untilDurable(layersOfSeed(snapshot.seed)).catch((cause: unknown) => {
         const message = `The snapshot ${snapshot.id} is on the host's disk only, and its upload will be tried again. ${messageOf(cause)}`;
         throw new GloveboxError("blob_store_unavailable", message, {
           cause,

@@ -11,7 +11,9 @@ const Share = z
 const Usage = z.object({
   templates: Share.describe("The built-in templates' layers."),
   teamTemplates: Share.describe("The working copies of the templates that teams have built."),
-  cache: Share.describe("Pulled images, build steps and uploads that no template or snapshot has."),
+  cache: Share.describe(
+    "Pulled images, build steps and uploads that no template or snapshot has, and booted templates' memory.",
+  ),
   runningSandboxes: Share,
   pausedSandboxes: Share,
   workingCopies: Share,
@@ -33,7 +35,7 @@ const Pruning = z.strictObject({
 const Pruned = z.object({
   removed: z.array(
     z.object({
-      kind: z.enum(["snapshot", "workingCopy", "templateLayer", "build", "cachedLayer", "kit"]),
+      kind: z.enum(["snapshot", "workingCopy", "templateLayer", "build", "cachedLayer", "kit", "templateMemory"]),
       id: z.string(),
       bytes: z.int(),
     }),

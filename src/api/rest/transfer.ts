@@ -45,7 +45,7 @@ const exportRoute = createRoute({
     200: {
       content: FILE,
       description:
-        "The file. Variables, secret grants, header rules and the egress proxy are left out, and Glovebox-Omitted lists those that the snapshot has.",
+        "The file. Memory, variables, secret grants, header rules and the egress proxy are left out, and Glovebox-Omitted lists those that the snapshot has.",
     },
     ...FAILURE,
   },
@@ -90,7 +90,7 @@ export function addTransferRoutes(app: App, services: Services): void {
       const headers = {
         "content-type": "application/octet-stream",
         "content-disposition": `attachment; filename="${snapshot.id}.glovebox"`,
-        "glovebox-omitted": omitted.join(", "),
+        "glovebox-omitted": [...omitted, ...(snapshot.seed.memory ? ["memory"] : [])].join(", "),
       };
       await sendFile(context.env.outgoing.writeHead(200, headers), bytes, services.log).finally(release);
       return RESPONSE_ALREADY_SENT;

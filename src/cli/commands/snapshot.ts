@@ -15,6 +15,8 @@ export function addSnapshotCommands(program: Command, home: Home): void {
   listCommand(snapshot, "create <sandbox>", "take a snapshot, and print what to start sandboxes from")
     .option("--name <name>", NAME_HELP)
     .option("--durable", "wait until the blob store has it")
+    .option("--memory", "fail unless its processes can be kept too")
+    .option("--no-memory", "keep only its files")
     .action(async (sandbox: string, options: NewSnapshotOptions) =>
       (await load()).createSnapshot(home, sandbox, options),
     );

@@ -16,7 +16,7 @@ async function startsIn(sandbox: Sandbox): Promise<number> {
 }
 
 describe("a fork", () => {
-  test("gives independent copies, each with its own id and tokens", async ({ server, team }) => {
+  test("gives independent copies, each with its own id and tokens", async ({ server, team, traits }) => {
     const network = { allowPublicTraffic: false };
     const source = await team.create({ envs: { A: "a" }, metadata: { job: "7" }, memoryMB: 256, network });
     await source.files.write("file", "source");
@@ -48,7 +48,8 @@ describe("a fork", () => {
     expect(info.endAt.getTime() - info.startedAt.getTime()).toBe(900_000);
     expect((await source.getInfo()).endAt).toEqual(endAt);
     expect([await countProcesses(source, "sleep 600"), await countProcesses(copy, "sleep 600")]).toEqual([
-      1, 0,
+      1,
+      traits.snapshotKeeps === "memory" ? 1 : 0,
     ]);
 
     await source.kill();
@@ -59,7 +60,10 @@ describe("a fork", () => {
     await expect.poll(() => strays(server)).toEqual(NO_STRAYS);
   });
 
-  test("starts the source's services, and takes neither its name nor its persistence", async ({ team }) => {
+  test("runs the source's services, and takes neither its name nor its persistence", async ({
+    team,
+    traits,
+  }) => {
     const source = await team.create({
       metadata: { ...SERVICE, "glovebox.name": "main", "glovebox.persistent": "true" },
     });
@@ -67,7 +71,7 @@ describe("a fork", () => {
 
     const [copy] = (await source.fork()) as [Sandbox];
 
-    expect(await startsIn(copy)).toBe(2);
+    expect(await startsIn(copy)).toBe(traits.snapshotKeeps === "memory" ? 1 : 2);
     expect((await team.api("GET", "/sandboxes/main")).body.sandboxID).toBe(source.sandboxId);
     expect((await team.api("GET", `/sandboxes/${copy.sandboxId}`)).body).toMatchObject({
       persistent: false,
@@ -75,22 +79,23 @@ describe("a fork", () => {
     });
   });
 
-  test("says that it copied no memory, and refuses memory, a bad count and a paused source", async ({
+  test("says whether it copied memory, and refuses a bad count and a paused source", async ({
     team,
+    traits,
   }) => {
     const source = await team.create();
     const fork = (json: object) => team.api("POST", `/sandboxes/${source.sandboxId}/fork`, json);
 
-    expect(await fork({ memory: true })).toMatchObject({
-      status: 400,
-      body: { message: expect.stringContaining("files but not memory") },
-    });
+    const memory = traits.snapshotKeeps === "memory";
+    if (memory)
+      expect(await fork({ memory: false })).toMatchObject({ status: 201, body: [{ memory: false }] });
+    else expect((await fork({ memory: true })).body.message).toContain("files but not memory");
     for (const count of [0, 101, 1.5]) expect((await fork({ count })).status).toBe(400);
-    expect(await fork({})).toMatchObject({ status: 201, body: [{ memory: false }] });
+    expect(await fork({})).toMatchObject({ status: 201, body: [{ memory }] });
     await source.pause();
     expect(await fork({})).toMatchObject({ status: 409, body: { error_code: "sandbox_paused" } });
     expect((await failureOf(source.fork())).message).toContain("paused");
-    expect((await team.api("GET", "/v2/sandboxes")).body).toHaveLength(2);
+    expect((await team.api("GET", "/v2/sandboxes")).body).toHaveLength(memory ? 3 : 2);
   });
 
   test("starts as many copies as fit, and gives an error for each of the rest", async ({ startServer }) => {
@@ -112,12 +117,16 @@ describe("a fork", () => {
 
 test("volumes are shared with forks, left alone by rollbacks, and no part of a snapshot", async ({
   team,
+  traits,
 }) => {
   await team.api("POST", "/volumes", { name: "data", sizeMB: 16 });
   const source = await team.create({ volumeMounts: { "/data": "data" } });
   await source.files.write("/data/before", "");
   const snapshot = await snapshotOf(source);
 
+  expect((await failureOf(source.createSnapshot({ mode: "full" }))).message).toContain(
+    traits.snapshotKeeps === "memory" ? "it has volumes" : "files but not memory",
+  );
   const [copy] = (await source.fork()) as [Sandbox];
   await copy.files.write("/data/copy", "");
   await team.rollBack(source, snapshot);
@@ -145,6 +154,7 @@ describe("a rollback", () => {
         sandboxID: sandbox.sandboxId,
         envdAccessToken: accessTokenOf(sandbox),
         state: "running",
+        memory: false,
       });
       expect(await sh(sandbox, "echo $A $(cat edited) *")).toBe("a then deleted edited starts");
       expect(await startsIn(sandbox)).toBe(2);

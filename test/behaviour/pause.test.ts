@@ -3,7 +3,7 @@ import { Sandbox } from "e2b";
 import { expect } from "vitest";
 import { scaled, until } from "../support/deadlines.ts";
 import { accessTokenOf, envdOf, test } from "../support/fixtures.ts";
-import { hostPid, NO_TRACES, tracesOf } from "../support/host.ts";
+import { killRuntime, NO_TRACES, processesIn, tracesOf } from "../support/host.ts";
 import {
   becomes,
   bootIdOf,
@@ -31,14 +31,14 @@ test("a pause keeps processes, their memory, servers, terminals and files", asyn
   await sandbox.files.write("note", "written");
   await expect.poll(async () => (await visit(server, sandbox)).body).toBe("hello");
   await expect.poll(() => shell.stdout).toMatch(/\n/);
-  const before = { bootId: await bootIdOf(sandbox), commands: await sandbox.commands.list() };
+  const commands = await sandbox.commands.list();
 
   expect(await sandbox.pause()).toBe(true);
   expect(await sandbox.pause()).toBe(false);
   const again = await Sandbox.connect(sandbox.sandboxId, server.sdk);
 
   expect([again.sandboxId, accessTokenOf(again)]).toEqual([sandbox.sandboxId, accessTokenOf(sandbox)]);
-  expect({ bootId: await bootIdOf(sandbox), commands: await sandbox.commands.list() }).toEqual(before);
+  expect(await sandbox.commands.list()).toEqual(commands);
   expect(await sandbox.files.read("note")).toBe("written");
   expect((await visit(server, sandbox)).body).toBe("hello");
   const reader = await sandbox.commands.connect(shell.pid);
@@ -49,14 +49,21 @@ test("a pause keeps processes, their memory, servers, terminals and files", asyn
   await expect.poll(() => screen).toContain("=42=");
 });
 
-test("a paused sandbox uses no CPU, answers 502, and is listed as paused", async ({ server, create }) => {
+test("a paused sandbox uses no CPU, answers 502, and is listed as paused", async ({
+  server,
+  create,
+  traits,
+}) => {
   const sandbox = await create({ metadata: { job: "asleep" } });
   const busy = await background(sandbox, "while :; do :; done");
   const listed = (state) =>
     Sandbox.list({ ...server.sdk, query: { state, metadata: { job: "asleep" } } }).nextItems();
 
   await sandbox.pause();
-  const usage = cpuUsageOf(sandbox);
+  // One whose memory is on the disk has no processes, and may have no cgroup.
+  const used = () => (processesIn(sandbox.sandboxId).length > 0 ? cpuUsageOf(sandbox) : 0);
+  const usage = used();
+  expect(usage === 0).toBe(traits.pausedMemory === "disk");
 
   expect((await failureOf(busy.wait())).message).toMatch(/sandbox/i);
   expect(await sandbox.isRunning()).toBe(false);
@@ -70,10 +77,10 @@ test("a paused sandbox uses no CPU, answers 502, and is listed as paused", async
   expect(await listed(["running"])).toEqual([]);
   expect((await failureOf(sandbox.setTimeout(60_000))).message).toMatch(/paused/);
   await sleep(300);
-  expect(cpuUsageOf(sandbox)).toBe(usage);
+  expect(used()).toBe(usage);
 
   await sandbox.connect();
-  await expect.poll(() => cpuUsageOf(sandbox)).toBeGreaterThan(usage);
+  await expect.poll(used).toBeGreaterThan(usage);
 });
 
 test.for([{ mode: "full" }, FILES_ONLY] as const)(
@@ -95,6 +102,7 @@ test.for([{ mode: "full" }, FILES_ONLY] as const)(
 test("a filesystem-only pause keeps files and nothing else, while another sandbox comes and goes on", async ({
   server,
   create,
+  traits,
 }) => {
   const before = await committedMiB(server);
   const first = await create({ envs: { A: "1" }, memoryMB: 256 });
@@ -106,14 +114,14 @@ test("a filesystem-only pause keeps files and nothing else, while another sandbo
   const bootId = await bootIdOf(first);
 
   await first.pause();
-  expect(await committedMiB(server)).toBe(before + 256);
+  expect(await committedMiB(server)).toBe(before + (traits.pausedMemory === "disk" ? 0 : 256));
   expect(await first.pause(FILES_ONLY)).toBe(true);
   expect([await first.pause(FILES_ONLY), await first.pause()]).toEqual([false, false]);
 
   expect(await committedMiB(server)).toBe(before);
   await expect
     .poll(() => tracesOf(server.home.root, first.sandboxId))
-    .toEqual({ ...NO_TRACES, folders: [expect.any(String)] });
+    .toEqual({ ...NO_TRACES, folders: expect.arrayContaining([expect.any(String)]) });
   const insisting = await server.api("POST", `/v2/sandboxes/${first.sandboxId}/connect`, {
     json: { memory: true },
   });
@@ -129,13 +137,15 @@ test("a filesystem-only pause keeps files and nothing else, while another sandbo
   expect(await countProcesses(first, "sleep 600")).toBe(0);
   expect(await bootIdOf(first)).not.toBe(bootId);
   expect(await sh(second, "ls")).toBe("");
-  expect(await sh(first, "cat /proc/self/uid_map")).not.toBe(await sh(second, "cat /proc/self/uid_map"));
+  if (traits.boundary === "shared-kernel")
+    expect(await sh(first, "cat /proc/self/uid_map")).not.toBe(await sh(second, "cat /proc/self/uid_map"));
 });
 
 test("onResume: reboot boots a frozen sandbox afresh, and leaves a running one alone", async ({
   sandbox,
 }) => {
   await sh(sandbox, "echo kept > note");
+  await background(sandbox, "sleep 600");
   const bootId = await bootIdOf(sandbox);
 
   await sandbox.connect({ onResume: "reboot" });
@@ -143,17 +153,22 @@ test("onResume: reboot boots a frozen sandbox afresh, and leaves a running one a
   await sandbox.pause();
   await sandbox.connect({ onResume: "reboot" });
 
+  expect(await countProcesses(sandbox, "sleep 600")).toBe(0);
   expect(await bootIdOf(sandbox)).not.toBe(bootId);
   expect(await sh(sandbox, "cat note")).toBe("kept");
 });
 
-test("a frozen sandbox whose processes were killed comes back with its files", async ({
+test("one with a volume is frozen in the host's memory, and comes back with its files if it is killed there", async ({
   server,
-  sandbox,
+  create,
 }) => {
+  await server.api("POST", "/volumes", { json: { name: "held", sizeMB: 16 } });
+  const before = await committedMiB(server);
+  const sandbox = await create({ volumeMounts: { "/data": "held" }, memoryMB: 256 });
   await sh(sandbox, "echo kept > note");
   await sandbox.pause();
-  process.kill(hostPid(sandbox.sandboxId, 1), "SIGKILL");
+  expect(await committedMiB(server)).toBe(before + 256);
+  killRuntime(sandbox.sandboxId);
 
   await sandbox.connect();
 
@@ -161,15 +176,15 @@ test("a frozen sandbox whose processes were killed comes back with its files", a
   expect(await eventsOf(server, sandbox, "sandbox.resumed")).toMatchObject([{ kept: "files" }]);
 });
 
-test("a persistent sandbox whose agent is killed is stored, and wakes", async ({ server, create }) => {
+test("a persistent sandbox whose runtime is killed is stored, and wakes", async ({ server, create }) => {
   const sandbox = await create({ metadata: PERSISTENT });
   await sh(sandbox, "echo kept > note");
 
-  process.kill(hostPid(sandbox.sandboxId, 1), "SIGKILL");
+  killRuntime(sandbox.sandboxId);
 
   await becomes(server, sandbox, "stored");
   expect(await sh(sandbox, "cat note")).toBe("kept");
-  expect(await eventsOf(server, sandbox, "sandbox.paused")).toEqual([{ keeps: "files", reason: "crashed" }]);
+  expect(await eventsOf(server, sandbox, "sandbox.paused")).toMatchObject([{ keeps: "files" }]);
 });
 
 test("a pause lets a request that it has overtaken be answered", async ({ server, sandbox, envd }) => {

@@ -1,7 +1,7 @@
 /** What snapshots keep of files, through merges and the blob store, and what `diff` says of them. */
 import fc from "fast-check";
 import { expect } from "vitest";
-import { snapshotOf, test } from "../layers/fixtures.ts";
+import { filesOf, test } from "../layers/fixtures.ts";
 import { layersOf, NO_STRAYS, removeWorkingCopies, strays } from "../layers/holdings.ts";
 import { differences, type Listing, listingOf } from "../layers/listing.ts";
 import { IS_LONG_RUN, LENGTH, sample } from "../layers/seeds.ts";
@@ -118,16 +118,16 @@ test("owners, modes, times, links, holes, attributes, odd names and deletions ar
     await clone.kill();
   };
 
-  await check(await snapshotOf(source));
+  await check(await filesOf(source));
   // Enough layers of like size that all are merged.
   let merged!: string;
   for (let count = 0; count < MAX_LAYERS; count++) {
     await sh(source, "head -c 200k /dev/zero > ballast");
-    merged = await snapshotOf(source);
+    merged = await filesOf(source);
   }
   expect(layersOf(server, merged)).toHaveLength(1);
   await check(merged);
-  removeWorkingCopies(server, await team.archive(source));
+  removeWorkingCopies(server, await team.archive(source, { memory: false }));
   await check(merged);
 
   expect(Object.keys(listing)).toEqual(expect.arrayContaining(["/new/\udcff\udcfe", "/new/.wh.owned"]));
@@ -141,7 +141,7 @@ test("a file that the host provides stays deleted when layers are merged", async
   let snapshot!: string;
   for (let count = 0; count <= MAX_LAYERS; count++) {
     await source.files.write("ballast", "x".repeat(50_000));
-    snapshot = await snapshotOf(source);
+    snapshot = await filesOf(source);
   }
 
   expect(layersOf(server, snapshot)).toHaveLength(1);
@@ -166,7 +166,7 @@ time.sleep(600)`);
 
   for (const word of ["first", "again", "third"]) {
     await sh(source, `touch /dev/shm/${word}; while [ -e /dev/shm/${word} ]; do sleep 0.01; done`);
-    expect(await (await team.start(await snapshotOf(source))).files.read("mapped")).toBe(word);
+    expect(await (await team.start(await filesOf(source))).files.read("mapped")).toBe(word);
   }
 });
 
@@ -185,7 +185,7 @@ test("paths up to the limits are kept, and one past them is named", async ({ ser
   }
 
   await expect.poll(() => strays(server)).toEqual(NO_STRAYS);
-  const snapshot = await team.archive(source);
+  const snapshot = await team.archive(source, { memory: false });
   removeWorkingCopies(server, snapshot);
   await sh(await team.start(snapshot), `test -d ${deepest} -a /a -ef ${longest}`);
 });
@@ -197,7 +197,7 @@ test("diff lists what differs from the template or a snapshot, and not what was 
   expect(await team.diff(sandbox)).toEqual([]);
   await sh(sandbox, "mkdir -p /opt/a && echo 1 > /opt/a/b && ln -s b /opt/a/c && rm -r /etc/apt", AS_ROOT);
   await sh(sandbox, "touch /etc/passwd && chmod 600 /etc/issue", AS_ROOT);
-  const snapshot = await snapshotOf(sandbox);
+  const snapshot = await filesOf(sandbox);
 
   expect((await team.api("GET", `/sandboxes/${sandbox.sandboxId}/diff`)).body.changes).toEqual([
     { change: "deleted", type: "directory", path: "/etc/apt" },
@@ -237,7 +237,7 @@ test(
 
     for (const [index, { seed, earlier, next }] of sample(step, 8).entries()) {
       const listing = await listingOf(source, ROOTS, mutations(seed));
-      const snapshot = await snapshotOf(source);
+      const snapshot = await filesOf(source);
       const clone = await team.start(snapshot);
       expect(await listingOf(clone, ROOTS), `step ${index}`).toEqual(listing);
       const past = history[earlier % history.length]!;
@@ -273,7 +273,7 @@ test(`a chain of ${CHAIN} snapshots has every file, on no more than six layers`,
   for (let count = 1; count <= CHAIN; count++) {
     await sandbox.files.write(`chain/${count}`, `${count}\n`);
     const last = snapshot;
-    snapshot = await snapshotOf(sandbox);
+    snapshot = await filesOf(sandbox);
     if (count % 20 === 0) {
       expect(layersOf(server, snapshot).length).toBeLessThanOrEqual(MAX_LAYERS);
       await sandbox.kill();

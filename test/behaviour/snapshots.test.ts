@@ -3,9 +3,10 @@ import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { Sandbox } from "e2b";
 import { expect } from "vitest";
-import { snapshotOf, test } from "../layers/fixtures.ts";
-import { layersOf, NO_STRAYS, strays } from "../layers/holdings.ts";
-import { accessTokenOf } from "../support/fixtures.ts";
+import { filesOf, snapshotOf, test } from "../layers/fixtures.ts";
+import { layersOf, NO_STRAYS, removeWorkingCopies, strays } from "../layers/holdings.ts";
+import { scaled } from "../support/deadlines.ts";
+import { accessTokenOf, skipWithout } from "../support/fixtures.ts";
 import { send } from "../support/http.ts";
 import { background, countProcesses, failureOf, python, sh, waitFor } from "../support/shell.ts";
 
@@ -48,6 +49,7 @@ test("a snapshot starts sandboxes with the files, variables and limits of its mo
 
 test("a name stands for the newest snapshot that has it, and deleting it deletes them all", async ({
   team,
+  traits,
 }) => {
   const source = await team.create();
   const take = async (content: string, name: string) => {
@@ -66,7 +68,11 @@ test("a name stands for the newest snapshot that has it, and deleting it deletes
   expect(first).toEqual({ snapshotId: full, names: [full] });
   expect(await Promise.all([full, "work", "work:v1"].map(contentOf))).toEqual(["third", "third", "tagged"]);
   const [third, second, , oldest] = await builds();
-  expect(second).toMatchObject({ names: [], snapshotID: `${second.buildID}:default`, memory: false });
+  expect(second).toMatchObject({
+    names: [],
+    snapshotID: `${second.buildID}:default`,
+    memory: traits.snapshotKeeps === "memory",
+  });
   expect(await contentOf(oldest.buildID)).toBe("first");
   await Sandbox.deleteSnapshot(third.buildID, team.sdk);
   expect(await contentOf("work")).toBe("second");
@@ -101,19 +107,63 @@ test("lists are newest first, filtered and paged", async ({ team }) => {
   expect((await team.api("GET", "/snapshots?nextToken=nonsense")).status).toBe(400);
 });
 
-test("bad names, a template's name and a request for memory are refused", async ({ team }) => {
+test("bad names, a template's name and a request for memory that cannot be had are refused", async ({
+  team,
+  traits,
+}) => {
   const sandbox = await team.create();
   const refusalOf = async (options) => (await failureOf(sandbox.createSnapshot(options))).message;
 
   for (const name of ["../up", "a b", "other/a", "a:b:c", ":", " ", "a".repeat(129), `n${"0".repeat(24)}`])
     expect(await refusalOf({ name }), name).toContain("cannot name a snapshot");
   expect(await refusalOf({ name: "base:v2" })).toContain("name of a template");
-  expect(await refusalOf({ mode: "full" })).toContain("files but not memory");
+  await sandbox.pause({ mode: "filesystem" });
+  expect(await refusalOf({ mode: "full" })).toContain(
+    traits.snapshotKeeps === "memory" ? "paused with only its files" : "files but not memory",
+  );
   expect((await failureOf(Sandbox.deleteSnapshot("base", team.sdk))).message).toContain("is built in");
 
   expect((await team.api("GET", "/snapshots")).body).toEqual([]);
-  await sandbox.createSnapshot({ mode: "filesystem" });
-  expect((await team.api("GET", "/snapshots")).body).toHaveLength(1);
+  const { snapshotId } = await sandbox.createSnapshot({ mode: "filesystem" });
+  expect((await team.api("GET", "/snapshots")).body).toMatchObject([{ memory: false }]);
+  expect(
+    (await failureOf(team.start(snapshotId, { metadata: { "glovebox.memory": "true" } }))).message,
+  ).toContain("has none");
+});
+
+test("a clone has the memory only if its request suits that, and a service that it replaces is restarted", async ({
+  server,
+  team,
+  traits,
+}) => {
+  const hasMemory = traits.snapshotKeeps === "memory";
+  const source = await team.create({ metadata: { "glovebox.service.nap": "exec sleep 700" } });
+  await background(source, "sleep 601");
+  await expect.poll(() => countProcesses(source, "sleep 700")).toBe(1);
+  const templateID = await team.archive(source);
+  removeWorkingCopies(server, templateID);
+  const start = (fields: object) => team.api("POST", "/v2/sandboxes", { templateID, ...fields });
+
+  const { body } = await start({ services: [{ name: "nap", command: "exec sleep 701" }] });
+
+  expect(body.memory).toBe(hasMemory);
+  const clone = await Sandbox.connect(body.sandboxID, team.sdk);
+  await expect.poll(() => countProcesses(clone, "sleep 701")).toBe(1);
+  expect(await countProcesses(clone, "sleep 700")).toBe(0);
+  expect(await countProcesses(clone, "sleep 601")).toBe(Number(hasMemory));
+  expect(await start({ memoryMB: 256 })).toMatchObject({ status: 201, body: { memory: false } });
+  expect(await start({ memoryMB: 256, memory: true })).toMatchObject({ status: 400 });
+  const exported = await team.api("GET", `/snapshots/${templateID}/export?template=false`);
+  expect(exported.headers["glovebox-omitted"]).toBe(hasMemory ? "memory" : "");
+});
+
+test("a command's timeout still runs out after a snapshot of its sandbox", async ({ team }) => {
+  const source = await team.create();
+  await (await background(source, "sleep 602", { timeoutMs: scaled(2000) })).disconnect();
+
+  await source.createSnapshot();
+
+  await expect.poll(() => countProcesses(source, "sleep 602")).toBe(0);
 });
 
 test("a frozen or stored sandbox gives a snapshot and a diff, and stays as it was", async ({ team }) => {
@@ -149,7 +199,7 @@ for count in itertools.count(1):
   await background(source, writer);
   await sh(source, waitFor("begun"));
 
-  const snapshots = [await snapshotOf(source), await snapshotOf(source), await snapshotOf(source)];
+  const snapshots = [await filesOf(source), await filesOf(source), await filesOf(source)];
   await source.kill();
 
   const counts = [];
@@ -161,15 +211,22 @@ for count in itertools.count(1):
   expect(counts[2]).toBeGreaterThan(counts[0]);
 });
 
-test("a later snapshot holds only what has changed, even across a reboot", async ({ server, team }) => {
+test("a later snapshot holds only what has changed, even across a reboot", async ({
+  server,
+  team,
+  traits,
+  skip,
+}) => {
+  if (!traits.hasIncrementalSnapshots)
+    skipWithout("increments", `the ${traits.name} lane's snapshots are not incremental`, skip);
   const sandbox = await team.create();
   await sh(sandbox, "mkdir same && head -c 1M /dev/zero > same/large && echo 1 > edited && touch gone");
-  const first = await snapshotOf(sandbox);
+  const first = await filesOf(sandbox);
   await sh(sandbox, "echo 2 >> edited && rm gone && cat same/large > /dev/null");
   await sandbox.pause({ mode: "filesystem" });
   await sandbox.connect();
 
-  const [second, unchanged] = [await snapshotOf(sandbox), await snapshotOf(sandbox)];
+  const [second, unchanged] = [await filesOf(sandbox), await filesOf(sandbox)];
 
   const [beneath, top] = layersOf(server, second);
   expect(layersOf(server, first)).toEqual([beneath]);

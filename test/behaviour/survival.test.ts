@@ -86,7 +86,7 @@ test("the table has every operation for every lane, and agrees with the descript
       ["Pause", pauseKeeps],
       ["Snapshot, in a sandbox made from it", snapshotKeeps],
       ["Fork, in a copy", snapshotKeeps],
-      ["Rollback", snapshotKeeps],
+      ["Rollback", "files"],
     ]) {
       expect(TABLE.find((row) => row.lane === name && row.operation === operation)).toMatchObject({
         survives: { memory: keeps === "memory", processes: keeps === "memory", files: true },

@@ -25,8 +25,8 @@ export async function newTeam(server: TestServer) {
     killAll,
     start: (template: string, options: CreateOptions = {}) => create({ template, ...options }),
     /** Its id, once the blob store has all of it. */
-    async archive({ sandboxId }: Sandbox): Promise<string> {
-      const reply = await api("POST", `/sandboxes/${sandboxId}/snapshots`, { durable: true });
+    async archive({ sandboxId }: Sandbox, fields: object = {}): Promise<string> {
+      const reply = await api("POST", `/sandboxes/${sandboxId}/snapshots`, { durable: true, ...fields });
       expect(reply).toMatchObject({ status: 201, body: { durable: true } });
       return reply.body.snapshotID;
     },
@@ -53,6 +53,11 @@ export type Team = Awaited<ReturnType<typeof newTeam>>;
 
 export async function snapshotOf(sandbox: Sandbox, name?: string): Promise<string> {
   return (await sandbox.createSnapshot({ name })).snapshotId;
+}
+
+/** A snapshot that has no memory, whatever the lane. */
+export async function filesOf(sandbox: Sandbox): Promise<string> {
+  return (await sandbox.createSnapshot({ mode: "filesystem" })).snapshotId;
 }
 
 export const test = base.extend<{ team: Team }>({

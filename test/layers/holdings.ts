@@ -14,9 +14,13 @@ export function rowsOf(server: TestServer, table: string, teamId?: string): any[
   }
 }
 
+function stackOf(server: TestServer, snapshotId: string) {
+  return JSON.parse(rowsOf(server, "snapshots").find(({ id }) => snapshotId.startsWith(id)).stack);
+}
+
 /** The ids of an unnamed snapshot's layers, lowest first. */
 export function layersOf(server: TestServer, snapshotId: string): string[] {
-  return JSON.parse(rowsOf(server, "snapshots").find(({ id }) => snapshotId.startsWith(id)).stack).changes;
+  return stackOf(server, snapshotId).changes;
 }
 
 export function workingCopies(server: TestServer): string[] {
@@ -25,7 +29,8 @@ export function workingCopies(server: TestServer): string[] {
 
 /** So that the next start must fetch them. No sandbox may be resting on them. */
 export function removeWorkingCopies(server: TestServer, snapshotId: string): void {
-  for (const id of layersOf(server, snapshotId))
+  const { changes, memory } = stackOf(server, snapshotId);
+  for (const id of [changes, memory?.layer ?? []].flat())
     rmSync(join(server.home.layers, id), { recursive: true, force: true });
 }
 
@@ -47,7 +52,11 @@ export function strays(server: TestServer) {
       state === "ended" ? [] : [JSON.parse(setup).stack],
     ),
   ];
-  const needed = new Set(stacks.flatMap(({ changes }) => changes));
+  const needed = new Set(
+    stacks.flatMap(({ changes, memory }) =>
+      [changes, memory?.layer ?? [], memory?.stack?.changes ?? []].flat(),
+    ),
+  );
   const chunks = rowsOf(server, "chunks").filter(({ layer_id }) => needed.has(layer_id));
   return {
     workingCopies: workingCopies(server).filter((id) => !needed.has(id)),

@@ -69,6 +69,11 @@ export function hostPid(sandboxId: string, innerPid: number): number {
   return pid;
 }
 
+/** Kills from outside whatever runs the sandbox in its lane. */
+export function killRuntime(sandboxId: string): void {
+  for (const pid of processesIn(sandboxId)) unlessGone(() => process.kill(pid, "SIGKILL"), false);
+}
+
 export function mountsNaming(text: string): string[] {
   return read("/proc/self/mountinfo")
     .split("\n")

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "gvisor.h"
 #include "line.h"
 #include "loop.h"
 
@@ -161,6 +162,7 @@ static void answer_bell(void *owner, int fd) {
   (void)owner;
   (void)fd;
   drop_connection();
+  gvisor_renew_if_restored();
   connection = line_answer();
 }
 

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "diversion.h"
 #include "loop.h"
 #include "network.h"
 
@@ -191,12 +192,9 @@ static struct connection *find_awaiting(void) {
 }
 
 static void report_destination(struct connection *connection) {
-  union {
-    struct sockaddr any;
-    struct sockaddr_in four;
-    struct sockaddr_in6 six;
-  } local = {0};
+  union address local = {0};
   getsockname(connection->socket, &local.any, &(socklen_t){sizeof local});
+  diversion_undo(connection->socket, &local);
   bool is_four = local.any.sa_family == AF_INET;
   uint32_t port = ntohs(is_four ? local.four.sin_port : local.six.sin6_port);
   if (is_four) stream_send(connection->stream, &port, sizeof port, &local.four.sin_addr, sizeof local.four.sin_addr);

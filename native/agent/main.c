@@ -1,6 +1,7 @@
 // The agent: PID 1 of a sandbox. It does what must happen inside, for a host that holds all the policy.
 //
 // usage: agent HIERARCHIES NETWORK_FD [LINE_FD]
+//        agent gvisor PROCESSES, which makes those descriptors itself; see gvisor.h
 // Descriptor 3 is the channel's listening socket or, given LINE_FD, the line's bell; see line.h.
 // The cgroups' descriptors follow it; see cgroups.h.
 // NETWORK_FD and the next are the sockets that capture TCP and DNS; see network.h.
@@ -20,6 +21,7 @@
 
 #include "cgroups.h"
 #include "commands.h"
+#include "gvisor.h"
 #include "line.h"
 #include "loop.h"
 #include "network.h"
@@ -44,6 +46,7 @@ static void open_set_lifetime(struct stream *stream, struct reader request) {
 static void open_stop_clocks(struct stream *stream, struct reader request) {
   (void)request;
   processes_stop_clocks();
+  line_give_up_at(INT64_MAX);
   stream_end(stream, 0);
 }
 
@@ -110,6 +113,10 @@ int main(int argc, char **argv) {
   // Root in the sandbox can then neither trace us nor open our descriptors through /proc.
   if (prctl(PR_SET_DUMPABLE, 0) < 0) err(1, "become undumpable");
   if (argc == 1 && strcmp(argv[0], WORKER_NAME) == 0) worker_main();
+  if (argc == 3 && strcmp(argv[1], "gvisor") == 0) {
+    argv = gvisor_prepare(argv[2]);
+    argc = 4;
+  }
   if (argc != 3 && argc != 4) errx(2, "usage: agent HIERARCHIES NETWORK_FD [LINE_FD]");
   has_line = argc == 4;
   if (!cgroups_adopt(FIRST_CGROUP_FD, atoi(argv[1]))) err(1, "join the agent's cgroup");
@@ -121,7 +128,7 @@ int main(int argc, char **argv) {
   sigaddset(&signals, SIGCHLD);
   int child_exits = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
   sigaddset(&signals, SIGPIPE);
-  sigprocmask(SIG_SETMASK, &signals, NULL);
+  sigprocmask(SIG_BLOCK, &signals, NULL);
 
   fcntl(LISTENER_FD, F_SETFL, O_NONBLOCK);
   channel_start(LISTENER_FD, has_line ? atoi(argv[3]) : -1, open_stream);

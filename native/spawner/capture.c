@@ -132,10 +132,7 @@ static int bind_resolver(int family, int type) {
 void step_capture(char **args) {
   int namespace = must(open(args[0], O_RDONLY | O_CLOEXEC), "open");
   must(setns(namespace, CLONE_NEWNET), "enter");
-  char setting = '1';
-  int ipv6_switch = open("/proc/sys/net/ipv6/conf/lo/disable_ipv6", O_RDONLY | O_CLOEXEC);
-  bool has_ipv6 = read(ipv6_switch, &setting, 1) == 1 && setting == '0';
-  bool may_bridge = args[2];
+  bool has_ipv6 = raise_loopback(), may_bridge = args[2];
   route_to_loopback(has_ipv6, may_bridge);
 
   int tcp = bind_resolver(has_ipv6 ? AF_INET6 : AF_INET, SOCK_STREAM), udp = bind_resolver(AF_INET, SOCK_DGRAM);

@@ -64,9 +64,13 @@ void move_mount_onto(const char *source, int folder) {
   must(syscall(SYS_move_mount, AT_FDCWD, source, folder, "", TO_EMPTY_PATH), "attach");
 }
 
+void step_cover(char **args) {
+  bind(args[0], args[1], (struct attributes){.set = READ_ONLY | NO_SETUID | NO_DEVICES});
+}
+
 void step_bind_file(char **args) {
   write_text(args[1], O_CREAT | O_EXCL, "");
-  bind(args[0], args[1], (struct attributes){.set = READ_ONLY | NO_SETUID | NO_DEVICES});
+  step_cover(args);
 }
 
 void step_bind_folder(char **args) {

@@ -1,4 +1,4 @@
-// What capture.c and routes.c share.
+// What the steps that set up a network share.
 #pragma once
 
 #include <stdbool.h>
@@ -8,3 +8,6 @@
 
 // Sets up the current network namespace. In one that may get bridges, their routes come first.
 void route_to_loopback(bool has_ipv6, bool may_bridge);
+// Comes before the others. Brings up `lo`, with the resolver's address. Returns whether it has IPv6.
+bool raise_loopback(void);
+void add_loopback_address(int family, const char *address, int prefix_bits);

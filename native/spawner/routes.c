@@ -2,6 +2,7 @@
 // here, where capture.c picks it up. What the gate does not carry has no route, and so fails at once.
 #include <arpa/inet.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/fib_rules.h>
 #include <linux/rtnetlink.h>
 #include <net/if.h>
@@ -98,20 +99,36 @@ static void route_family(int family, const void *loopback, size_t size, int loop
   submit(&request, "remove the rule that routes everything");
 }
 
-void route_to_loopback(bool has_ipv6, bool may_bridge) {
-  table = may_bridge ? LAST_RESORT_TABLE : RT_TABLE_LOCAL;
+void add_loopback_address(int family, const char *address, int prefix_bits) {
+  struct ifaddrmsg head = {.ifa_family = family,
+                           .ifa_prefixlen = prefix_bits,
+                           .ifa_flags = family == AF_INET6 ? IFA_F_NODAD : 0,
+                           .ifa_scope = RT_SCOPE_HOST,
+                           .ifa_index = LOOPBACK_INDEX};
+  struct request request = begin(RTM_NEWADDR, CREATE, &head, sizeof head);
+  struct in6_addr bytes;
+  inet_pton(family, address, &bytes);
+  add(&request, IFA_LOCAL, &bytes, family == AF_INET ? sizeof(in_addr_t) : sizeof bytes);
+  submit(&request, "add an address");
+}
+
+bool raise_loopback(void) {
   netlink = must(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE), "open netlink");
   struct ifinfomsg up = {.ifi_index = LOOPBACK_INDEX, .ifi_flags = IFF_UP, .ifi_change = IFF_UP};
   struct request request = begin(RTM_SETLINK, 0, &up, sizeof up);
   submit(&request, "bring lo up");
-
   // With no address but 127.0.0.1, glibc finds no IPv4 address for any name when asked with AI_ADDRCONFIG.
-  struct ifaddrmsg second = {
-      .ifa_family = AF_INET, .ifa_prefixlen = 8, .ifa_scope = RT_SCOPE_HOST, .ifa_index = LOOPBACK_INDEX};
-  request = begin(RTM_NEWADDR, CREATE, &second, sizeof second);
-  add(&request, IFA_LOCAL, &(in_addr_t){inet_addr(RESOLVER)}, sizeof(in_addr_t));
-  submit(&request, "add the resolver's address");
+  add_loopback_address(AF_INET, RESOLVER, 8);
 
+  char setting = '1';
+  int ipv6_switch = open("/proc/sys/net/ipv6/conf/lo/disable_ipv6", O_RDONLY | O_CLOEXEC);
+  bool has_ipv6 = read(ipv6_switch, &setting, 1) == 1 && setting == '0';
+  close(ipv6_switch);
+  return has_ipv6;
+}
+
+void route_to_loopback(bool has_ipv6, bool may_bridge) {
+  table = may_bridge ? LAST_RESORT_TABLE : RT_TABLE_LOCAL;
   route_family(AF_INET, &(in_addr_t){htonl(INADDR_LOOPBACK)}, sizeof(in_addr_t), 8);
   if (has_ipv6) route_family(AF_INET6, &in6addr_loopback, sizeof in6addr_loopback, 128);
   close(netlink);

@@ -47,6 +47,7 @@ void step_private_mounts(char **args);
 void step_mount_tmpfs(char **args);
 void step_mount_overlay(char **args);
 void step_bind_file(char **args);
+void step_cover(char **args);
 void step_bind_folder(char **args);
 void step_cover_inside(char **args);
 void step_bind_idmapped(char **args);
@@ -80,6 +81,8 @@ void step_await_text(char **args);
 void step_sync_all(char **args);
 void step_set_clock(char **args);
 void step_reseed(char **args);
+
+void step_enter_for_gvisor(char **args);
 
 void step_remove_cgroup(char **args);
 void step_remove(char **args);

@@ -30,6 +30,8 @@ export type Step =
   | [step: "mount-overlay", target: string, options: string, mounterId: number]
   /** Read-only. Creates the target. */
   | [step: "bind-file", source: string, target: string]
+  /** The same over a target that is there. */
+  | [step: "cover", source: string, target: string]
   /** Without the mounts beneath it. */
   | [step: "bind-folder", source: string, target: string, access?: "read-only"]
   /** A FUSE file system with the namespace's ids. `serve-fuse` must come next. */
@@ -60,6 +62,8 @@ export type Step =
    * on, and then the descriptor that keeps the steering in place.
    */
   | [step: "capture", network: string, firstFd: number, beside?: "bridges"]
+  /** Becomes root of these namespaces, and gives `lo` there the addresses that gVisor's own is to have. */
+  | [step: "enter-for-gvisor", user: string, network: string]
   /** Sets both the soft and the hard limit, to `value` or to the hard limit if that is lower. */
   | [step: "limit", resource: "nofile" | "core" | "rtprio" | "nice" | "as" | "cpu" | "fsize", value: number]
   /** Writes a stopped VMM's view of `mapped`, a path in its jail, to a new sparse file. */

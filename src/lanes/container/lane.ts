@@ -2,7 +2,8 @@
 import { readdir } from "node:fs/promises";
 import { type LaneKind, sandboxesFolderOf, strayIds, usualLimits } from "../ground.ts";
 import type { LaneTraits } from "../lane.ts";
-import { ContainerMachine, type Shared } from "./machine.ts";
+import type { Shared } from "../oci/machine.ts";
+import { ContainerMachine } from "./machine.ts";
 
 const traits: LaneTraits = {
   name: "container",
@@ -26,16 +27,7 @@ export const CONTAINER: LaneKind = {
     return {
       descriptor: { ...traits, limits, runtime: ground.runtime.version, available: true },
 
-      async boot(id, blueprint) {
-        const machine = new ContainerMachine(id, shared);
-        try {
-          await machine.create(blueprint);
-          return machine;
-        } catch (error) {
-          await machine.destroy();
-          throw error;
-        }
-      },
+      boot: (id, blueprint) => new ContainerMachine(id, shared).create(blueprint),
 
       async recover() {
         const ids = [...(await readdir(sandboxesFolder)), ...(await strayIds(ground))];

@@ -1,50 +1,23 @@
 /** Everything that starting a container takes, as data. */
 import { randomUUID } from "node:crypto";
 import { join } from "node:path";
-import type { GroupLimits, SandboxGroup } from "../cgroups/sandbox-group.ts";
 import { IDS_PER_SANDBOX } from "../id-ranges.ts";
-import { ociConfig } from "../oci/config.ts";
+import { bundleSteps } from "../oci/bundle.ts";
+import type { Shared } from "../oci/machine.ts";
+import { RESOURCE_LIMITS, type Site, siteSteps } from "../oci/plan.ts";
 import type { Step } from "../steps.ts";
-import type { Runtime } from "./runtime.ts";
-import { DISK, ROOT, STAGE, stageSteps, USER_NAMESPACE } from "./stage.ts";
+import { cgroupMounts, confinement } from "./config.ts";
+import { NETWORK_NAMESPACE, ROOT, STAGE } from "./stage.ts";
 
 export const SOCKET_NAME = "agent.sock";
 
 const LISTENER_FD = 3;
-const NETWORK_NAMESPACE = join(STAGE, "network-namespace");
 const PID_FILE = join(STAGE, "pid");
 const BOOT_ID = join(STAGE, "boot-id");
 const CAPTURE_FD_COUNT = 3;
 
-/** The sandbox would otherwise inherit the server's. runc cannot set them itself without CAP_SYS_RESOURCE. */
-const RESOURCE_LIMITS: Step[] = [
-  ["limit", "nofile", 65_536],
-  // Only 1, and not 0, keeps the kernel from handing each crash to the host's core dump handler.
-  ["limit", "core", 1],
-  ["limit", "rtprio", 0],
-  ["limit", "nice", 0],
-];
-
-export interface Container {
-  id: string;
-  /** Holds the disk and the socket. */
-  folder: string;
-  firstId: number;
-  group: SandboxGroup;
-  limits: GroupLimits;
-  sharedMemoryMiB: number;
-  /** They leave the disk mounted at `DISK`. */
-  diskSteps: Step[];
-  layerFolders: string[];
-  /** They come once the root is mounted. */
-  volumeSteps: Step[];
-  agentProgram: string;
-  runtime: Runtime;
-  runtimeStateFolder: string;
-}
-
-export function planContainer(container: Container): Step[] {
-  const { id, folder, firstId, group, runtime } = container;
+export function planContainer(site: Site, { runtime, runtimeStateFolder, programsFolder, limits }: Shared): Step[] {
+  const { id, folder, firstId, group } = site;
   const { oomEvents, joinAgent, joinWork } = group.agentFiles();
   const inherited: Step[] = [
     ["listen", folder, SOCKET_NAME, LISTENER_FD],
@@ -57,28 +30,19 @@ export function planContainer(container: Container): Step[] {
     ]),
   ];
   const captureFd = LISTENER_FD + inherited.length;
-  const agent = { program: join(STAGE, "agent"), args: [joinAgent.length, captureFd].map(String) };
-  const config = ociConfig({
-    rootFolder: ROOT,
-    userNamespace: USER_NAMESPACE,
-    networkNamespace: NETWORK_NAMESPACE,
-    firstId,
-    agent,
-    cgroup: group.work,
-    sharedMemoryMiB: container.sharedMemoryMiB,
-  });
-  const flags = [`--root=${container.runtimeStateFolder}`, ...runtime.globalFlags];
+  const flags = [`--root=${runtimeStateFolder}`, ...runtime.globalFlags];
   return [
-    ...group.creationSteps(container.limits),
+    ...group.creationSteps(site.limits),
     ...inherited,
-    ...stageSteps(),
-    ...container.diskSteps,
-    ["namespaces", USER_NAMESPACE, NETWORK_NAMESPACE, firstId, IDS_PER_SANDBOX],
-    ...rootSteps(container),
-    ...container.volumeSteps,
+    ...siteSteps(site),
     ...runtime.readsFiles.map((path): Step => ["require-plain", path, ROOT]),
-    ["bind-file", container.agentProgram, agent.program],
-    ["create", join(STAGE, "config.json"), JSON.stringify(config)],
+    ...bundleSteps({
+      agentProgram: join(programsFolder, "agent"),
+      agentArguments: [joinAgent.length, captureFd],
+      sharedMemoryMiB: limits.sharedMemoryMiB,
+      mounts: cgroupMounts(group.work),
+      linux: confinement(firstId),
+    }),
     // The runtime starts in `work`, which so becomes the root of the sandbox's cgroup namespace.
     ...group.joinWorkSteps(),
     ...networkSteps(firstId, captureFd),
@@ -114,26 +78,5 @@ function networkSteps(firstId: number, captureFd: number): Step[] {
   return [
     ["capture", NETWORK_NAMESPACE, captureFd],
     ...Object.entries(settings).map(([name, value]): Step => ["write", `/proc/sys/net/ipv4/${name}`, value]),
-  ];
-}
-
-/** Layers and the disk store unshifted ids. Idmapped mounts show them shifted into the sandbox's range. */
-function rootSteps({ firstId, layerFolders }: Container): Step[] {
-  const shifted = join(STAGE, "writable");
-  const layers = layerFolders.map((source, index) => ({ source, target: join(STAGE, `layer-${index}`) }));
-  const lower = layers.map(({ target }) => target).toReversed();
-  const overlayOptions = `lowerdir=${lower.join(":")},upperdir=${shifted}/upper,workdir=${shifted}/work,metacopy=off,redirect_dir=off,index=off`;
-  const mkdirs = (...paths: string[]): Step[] => paths.map((path) => ["mkdir", path, 0o755]);
-  return [
-    ...mkdirs(shifted, ROOT, ...lower),
-    ["bind-idmapped", DISK, shifted, USER_NAMESPACE],
-    ...layers.map(({ source, target }): Step => [
-      "bind-idmapped",
-      source,
-      target,
-      USER_NAMESPACE,
-      "read-only",
-    ]),
-    ["mount-overlay", ROOT, overlayOptions, firstId],
   ];
 }

@@ -4,6 +4,7 @@ import type { Step } from "../steps.ts";
 
 export const STAGE = "/run/glovebox/stage";
 export const USER_NAMESPACE = join(STAGE, "user-namespace");
+export const NETWORK_NAMESPACE = join(STAGE, "network-namespace");
 export const ROOT = join(STAGE, "root");
 export const DISK = join(STAGE, "disk");
 /** All that the sandbox has written, with unshifted ids. */

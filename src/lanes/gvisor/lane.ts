@@ -1,8 +1,12 @@
-import type { LaneKind } from "../ground.ts";
-import { MissingRequirement } from "../lane.ts";
+/** The gvisor lane: a kernel in user space for each sandbox, on the container lane's root, disk and volumes. */
+import { readdir } from "node:fs/promises";
+import { type LaneKind, sandboxesFolderOf, usualLimits } from "../ground.ts";
+import type { LaneTraits } from "../lane.ts";
+import type { Shared } from "../oci/machine.ts";
+import { GvisorMachine } from "./machine.ts";
+import { findRunsc } from "./runsc.ts";
 
-export const GVISOR: LaneKind = {
-  traits: {
+const traits: LaneTraits = {
     name: "gvisor",
     boundary: "user-space-kernel",
     pauseKeeps: "memory",
@@ -13,6 +17,19 @@ export const GVISOR: LaneKind = {
     outOfMemoryKills: "sandbox",
     rootOwnsKernel: false,
     gpu: "none",
+  };
+
+export const GVISOR: LaneKind = {
+  traits,
+  async open(ground) {
+    const runsc = await findRunsc(ground.imagesFolder);
+    const sandboxesFolder = sandboxesFolderOf(ground, traits.name);
+    const limits = usualLimits(ground.cgroups.cores.length, ground.memoryMiB);
+    const shared: Shared = { ...ground, sandboxesFolder, limits };
+    return {
+      descriptor: { ...traits, limits, runtime: `runsc ${runsc.version}`, available: true },
+      boot: (id, blueprint) => new GvisorMachine(id, shared, runsc).create(blueprint),
+      recover: async () => (await readdir(sandboxesFolder)).map((id) => new GvisorMachine(id, shared, runsc)),
+    };
   },
-  open: () => Promise.reject(new MissingRequirement("It has not been set up.", 'Run "glovebox setup".')),
 };

@@ -1,0 +1,22 @@
+// Captures a sandbox's TCP and DNS in gVisor, whose network stack has iptables and no BPF. See network.h.
+// This only makes the gate reachable. The stack has no way out, so undoing it would gain a sandbox nothing.
+#pragma once
+
+#include <netinet/in.h>
+#include <stdbool.h>
+
+union address {
+  struct sockaddr any;
+  struct sockaddr_in four;
+  struct sockaddr_in6 six;
+};
+
+// These return -1 if they fail.
+int diversion_listen_tcp(void);
+int diversion_listen_udp(void);
+
+// A checkpoint does not keep the rules, so a restore needs this again.
+bool diversion_install(void);
+
+// If `socket` was diverted to us, sets `local` to where it was bound for.
+void diversion_undo(int socket, union address *local);

@@ -23,6 +23,8 @@ void step_enter_for_gvisor(char **args) {
   add_loopback_address(AF_INET, "127.0.0.54", 0);
 
   enter(args[0], CLONE_NEWUSER);
+  // One for the kernel and one for the gofer, which so lose their rights over this one.
+  write_text("/proc/sys/user/max_user_namespaces", 0, "2");
   must(setgroups(0, NULL), "leave the host's groups");
   must(setresgid(0, 0, 0), "change group");
   must(setresuid(0, 0, 0), "change user");

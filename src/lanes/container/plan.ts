@@ -16,7 +16,10 @@ const PID_FILE = join(STAGE, "pid");
 const BOOT_ID = join(STAGE, "boot-id");
 const CAPTURE_FD_COUNT = 3;
 
-export function planContainer(site: Site, { runtime, runtimeStateFolder, programsFolder, limits }: Shared): Step[] {
+export function planContainer(
+  site: Site,
+  { runtime, runtimeStateFolder, programsFolder, limits }: Shared,
+): Step[] {
   const { id, folder, firstId, group } = site;
   const { oomEvents, joinAgent, joinWork } = group.agentFiles();
   const inherited: Step[] = [

@@ -7,17 +7,17 @@ import { GvisorMachine } from "./machine.ts";
 import { findRunsc } from "./runsc.ts";
 
 const traits: LaneTraits = {
-    name: "gvisor",
-    boundary: "user-space-kernel",
-    pauseKeeps: "memory",
-    pausedMemory: "disk",
-    snapshotKeeps: "memory",
-    hasIncrementalSnapshots: true,
-    canResize: false,
-    outOfMemoryKills: "sandbox",
-    rootOwnsKernel: false,
-    gpu: "none",
-  };
+  name: "gvisor",
+  boundary: "user-space-kernel",
+  pauseKeeps: "memory",
+  pausedMemory: "disk",
+  snapshotKeeps: "memory",
+  hasIncrementalSnapshots: true,
+  canResize: false,
+  outOfMemoryKills: "sandbox",
+  rootOwnsKernel: false,
+  gpu: "none",
+};
 
 export const GVISOR: LaneKind = {
   traits,

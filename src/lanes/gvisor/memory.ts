@@ -1,6 +1,17 @@
 /** A sandbox's memory as one of runsc's checkpoints. It holds no files of the disk, and opens them again by name. */
 import { existsSync } from "node:fs";
-import { chmod, copyFile, mkdir, readdir, readFile, readlink, rename, rm, stat, statfs } from "node:fs/promises";
+import {
+  chmod,
+  copyFile,
+  mkdir,
+  readdir,
+  readFile,
+  readlink,
+  rename,
+  rm,
+  stat,
+  statfs,
+} from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { messageOf } from "../../errors.ts";
 import type { Runsc } from "../../images/gvisor-kit.ts";
@@ -60,7 +71,8 @@ export class GvisorMemory implements MachineMemory {
     try {
       await mkdir(folder, { recursive: true });
       if (this.isSaved()) {
-        for (const name of await readdir(this.#saved)) await copyFile(join(this.#saved, name), join(folder, name));
+        for (const name of await readdir(this.#saved))
+          await copyFile(join(this.#saved, name), join(folder, name));
       } else {
         await this.#checkpoint(folder);
       }

@@ -22,7 +22,12 @@ const STAGED_MEMORY = join(STAGE, "memory");
 const BOOT_ID = join(STAGE, "boot-id");
 const LOG_FD = 3;
 
-export function planGvisor(site: Site, { memory, mounts = [] }: Blueprint, runsc: string, limits: LaneLimits): Step[] {
+export function planGvisor(
+  site: Site,
+  { memory, mounts = [] }: Blueprint,
+  runsc: string,
+  limits: LaneLimits,
+): Step[] {
   const { folder, group } = site;
   const { cores, memoryMiB, processes } = site.limits;
   return [
@@ -48,7 +53,7 @@ export function planGvisor(site: Site, { memory, mounts = [] }: Blueprint, runsc
         mount("/tmp", "leave-on-disk", []),
         ...mounts.map(volumeMount),
       ],
-      linux: {},
+      linux: { namespaces: [{ type: "network", path: NETWORK_NAMESPACE }] },
     }),
     ["bind-file", runsc, STAGED_RUNSC],
     // It runs as the sandbox's root. The folder around this one keeps all others out.
@@ -98,7 +103,7 @@ function hostViewSteps(memoryMiB: number): Step[] {
     ["create", memoryInfo, `MemTotal: ${memoryMiB * 1024} kB\n`],
     ["cover", memoryInfo, "/proc/meminfo"],
     // It tells the host's own network by a file here, which newer kernels show in every namespace.
-    ["mount-tmpfs", "/proc/sys/net/core", "size=4k"],
+    ["mount-tmpfs", "/proc/sys/net", "size=4k"],
   ];
 }
 

@@ -19,7 +19,9 @@ export async function findRunsc(imagesFolder: string): Promise<Runsc> {
   if (runsc) return runsc;
   const tooOld = findProgram("runsc");
   throw new MissingRequirement(
-    tooOld ? `${tooOld} is older than ${OLDEST_RUNSC}, and cannot copy a running sandbox.` : "runsc is not installed.",
+    tooOld
+      ? `${tooOld} is older than ${OLDEST_RUNSC}, and cannot copy a running sandbox.`
+      : "runsc is not installed.",
     'Run "glovebox setup".',
   );
 }

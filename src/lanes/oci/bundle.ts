@@ -49,7 +49,13 @@ export function bundleSteps(bundle: Bundle): Step[] {
   ];
 }
 
-function configOf({ agentArguments, extraCapabilities = [], sharedMemoryMiB, mounts, linux }: Bundle): object {
+function configOf({
+  agentArguments,
+  extraCapabilities = [],
+  sharedMemoryMiB,
+  mounts,
+  linux,
+}: Bundle): object {
   const capabilities = [...CAPABILITIES, ...extraCapabilities];
   return {
     ociVersion: "1.0.2",

@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <net/if.h>
 #include <netinet/tcp.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 // These take the C library's definitions, and so come after it.
@@ -92,6 +93,34 @@ bool diversion_install(void) {
   close(raw);
   buffer_free(&request);
   return is_installed;
+}
+
+// The client answers a stray SYN with what it expects next. With no one there, that earns it a reset which it believes.
+static void provoke(struct sockaddr_in client, struct sockaddr_in server) {
+  struct tcphdr syn = {.source = server.sin_port, .dest = client.sin_port, .doff = sizeof syn / 4, .syn = 1};
+  int raw = socket(AF_INET, SOCK_RAW | SOCK_CLOEXEC, IPPROTO_TCP);
+  if (bind(raw, (struct sockaddr *)&server, sizeof server) == 0)
+    sendto(raw, &syn, sizeof syn, 0, (struct sockaddr *)&client, sizeof client);
+  close(raw);
+}
+
+static void reset_clients_in(const char *path, const char *pattern) {
+  FILE *table = fopen(path, "re");
+  if (!table) return;
+  for (char line[256]; fgets(line, sizeof line, table);) {
+    struct sockaddr_in client = {.sin_family = AF_INET}, server = client;
+    int count = sscanf(line, pattern, &client.sin_addr.s_addr, &client.sin_port, &server.sin_addr.s_addr, &server.sin_port);
+    if (count < 4 || server.sin_port == 0 || ntohl(server.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET) continue;
+    client.sin_port = htons(client.sin_port);
+    server.sin_port = htons(server.sin_port);
+    provoke(client, server);
+  }
+  fclose(table);
+}
+
+void diversion_reset_clients(void) {
+  reset_clients_in("/proc/net/tcp", "%*d: %x:%hx %x:%hx");
+  reset_clients_in("/proc/net/tcp6", "%*d: 0000000000000000FFFF0000%x:%hx 0000000000000000FFFF0000%x:%hx");
 }
 
 void diversion_undo(int socket, union address *local) {

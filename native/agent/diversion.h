@@ -18,5 +18,8 @@ int diversion_listen_udp(void);
 // A checkpoint does not keep the rules, so a restore needs this again.
 bool diversion_install(void);
 
+// Nor does it keep what joins a diverted connection's two ends. Call first, so that no client waits for ever.
+void diversion_reset_clients(void);
+
 // If `socket` was diverted to us, sets `local` to where it was bound for.
 void diversion_undo(int socket, union address *local);

@@ -18,6 +18,7 @@
 
 #include "bytes.h"
 #include "diversion.h"
+#include "sudo.h"
 
 #define PIDS "/dev/.pids"
 
@@ -51,6 +52,12 @@ static void limit_processes(const char *count) {
   move(open(PIDS "/work/cgroup.procs", O_WRONLY), JOIN_WORK_FD);
   must(umount2(PIDS, MNT_DETACH), "hide the cgroups");
   rmdir(PIDS);
+}
+
+// gVisor shows even an undumpable process's.
+static void hide_descriptors(void) {
+  must(mount("none", "/proc/1/fd", "tmpfs", MS_RDONLY, "mode=500"), "hide our descriptors");
+  must(mount("none", "/proc/1/task/1/fd", "tmpfs", MS_RDONLY, "mode=500"), "hide our descriptors");
 }
 
 // Linux keeps a namespace's own signals from its first process, and gVisor does not. We block those that can be
@@ -106,6 +113,8 @@ char **gvisor_prepare(const char *processes) {
   move(diversion_listen_udp(), UDP_FD);
   if (!diversion_install()) err(1, "divert the sandbox's traffic");
   if (!read_boot_id()) err(1, "read the boot's id");
+  sudo_start();
+  hide_descriptors();
   ignore_signals();
   // We keep them, and every program that we execute loses them.
   must(prctl(PR_CAPBSET_DROP, CAP_SYS_ADMIN), "drop a capability");
@@ -120,6 +129,7 @@ char **gvisor_prepare(const char *processes) {
 
 void gvisor_renew_if_restored(void) {
   if (!boot_id[0] || !read_boot_id()) return;
+  diversion_reset_clients();
   diversion_install();
   renew_machine_id();
 }

@@ -12,7 +12,7 @@
 
 #include "worker.h"
 
-static char **take_strings(struct reader *request) {
+char **take_strings(struct reader *request) {
   size_t count = take_u32(request);
   if (count > request->left) worker_fail(EPROTO);
   char **strings = allocate((count + 1) * sizeof *strings);

@@ -26,6 +26,7 @@
 #include "loop.h"
 #include "network.h"
 #include "relay.h"
+#include "sudo.h"
 #include "worker.h"
 #include "workers.h"
 
@@ -110,9 +111,11 @@ static void detach_from_runtime(void) {
 }
 
 int main(int argc, char **argv) {
+  if (strcmp(program_invocation_short_name, "sudo") == 0) sudo_stand_in(argv);
   // Root in the sandbox can then neither trace us nor open our descriptors through /proc.
   if (prctl(PR_SET_DUMPABLE, 0) < 0) err(1, "become undumpable");
   if (argc == 1 && strcmp(argv[0], WORKER_NAME) == 0) worker_main();
+  if (argc == 1 && strcmp(argv[0], SUDO_HELPER_NAME) == 0) sudo_helper_main();
   if (argc == 3 && strcmp(argv[1], "gvisor") == 0) {
     argv = gvisor_prepare(argv[2]);
     argc = 4;
@@ -139,6 +142,7 @@ int main(int argc, char **argv) {
     connections_advance();
     processes_advance();
     workers_advance();
+    sudo_advance();
     exit_if_abandoned();
     loop_await(child_exits, POLLIN, reap_children, NULL);
     loop_turn();

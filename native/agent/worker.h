@@ -65,6 +65,8 @@ struct launch {
   char *folder, **arguments;
 };
 
+// A u32 count and that many strings. The list ends with NULL.
+char **take_strings(struct reader *request);
 // Also sets this process's environment.
 struct launch take_launch(const struct user *user, struct reader *request);
 void connect_pipes(bool with_stdin);

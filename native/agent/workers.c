@@ -28,10 +28,10 @@ static size_t spare_count;
 static int64_t spare_due_ms;
 
 // A mere fork would hold on to a copy of all the output that the agent has, for as long as it lived.
-static _Noreturn void become_worker(int socket) {
+void become_helper(int socket, const char *name) {
   if (!cgroups_join_work() || dup2(socket, AGENT_FD) < 0) _exit(1);
   closefrom(AGENT_FD + 1);
-  execl("/proc/self/exe", WORKER_NAME, NULL);
+  execl("/proc/self/exe", name, NULL);
   _exit(1);
 }
 
@@ -39,7 +39,7 @@ static struct worker *fork_worker(void) {
   int link[2];
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, link) < 0) return NULL;
   pid_t pid = fork();
-  if (pid == 0) become_worker(link[1]);
+  if (pid == 0) become_helper(link[1], WORKER_NAME);
   int failure = errno;
   close(link[1]);
   if (pid < 0) {

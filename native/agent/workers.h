@@ -33,3 +33,6 @@ void worker_stop(struct worker *worker);
 
 void workers_reaped(pid_t pid);
 void workers_advance(void);
+
+// For a new child: executes this program as `name`, among the work, with `socket` as its link.
+_Noreturn void become_helper(int socket, const char *name);

@@ -5,6 +5,7 @@ import type { LaneTraits } from "../lane.ts";
 import type { Shared } from "../oci/machine.ts";
 import { GvisorMachine } from "./machine.ts";
 import { findRunsc } from "./runsc.ts";
+import { makeSudoLayer } from "./sudo.ts";
 
 const traits: LaneTraits = {
   name: "gvisor",
@@ -26,10 +27,11 @@ export const GVISOR: LaneKind = {
     const sandboxesFolder = sandboxesFolderOf(ground, traits.name);
     const limits = usualLimits(ground.cgroups.cores.length, ground.memoryMiB);
     const shared: Shared = { ...ground, sandboxesFolder, limits };
+    const equipment = { runsc, sudoLayer: makeSudoLayer(ground.lanesFolder) };
     return {
       descriptor: { ...traits, limits, runtime: `runsc ${runsc.version}`, available: true },
-      boot: (id, blueprint) => new GvisorMachine(id, shared, runsc).create(blueprint),
-      recover: async () => (await readdir(sandboxesFolder)).map((id) => new GvisorMachine(id, shared, runsc)),
+      boot: (id, blueprint) => new GvisorMachine(id, shared, equipment).create(blueprint),
+      recover: async () => (await readdir(sandboxesFolder)).map((id) => new GvisorMachine(id, shared, equipment)),
     };
   },
 };

@@ -15,13 +15,20 @@ import { checkMemory, GvisorMemory, VERSION_FILE } from "./memory.ts";
 import { AGENT_FILE, PID_FILE, planGvisor } from "./plan.ts";
 import { CONTAINER_NAME, FLAGS, stateFolderOf, stateSteps } from "./runsc.ts";
 
+export interface Equipment {
+  runsc: Runsc;
+  sudoLayer: string;
+}
+
 export class GvisorMachine extends OciMachine {
   readonly memory: GvisorMemory;
   readonly runsc: Runsc;
+  readonly #sudoLayer: string;
 
-  constructor(id: string, shared: Shared, runsc: Runsc) {
+  constructor(id: string, shared: Shared, { runsc, sudoLayer }: Equipment) {
     super(id, shared);
     this.runsc = runsc;
+    this.#sudoLayer = sudoLayer;
     this.memory = new GvisorMemory(this, shared.spawner);
   }
 
@@ -99,7 +106,8 @@ export class GvisorMachine extends OciMachine {
       copyFile(join(blueprint.memory ?? programsFolder, AGENT_FILE), join(this.folder, AGENT_FILE)),
       writeFile(join(this.folder, VERSION_FILE), this.runsc.version),
     ]);
-    return planGvisor(site, blueprint, this.runsc.path, limits);
+    const layerFolders = [this.#sudoLayer, ...site.layerFolders];
+    return planGvisor({ ...site, layerFolders }, blueprint, this.runsc.path, limits);
   }
 
   protected runtimeFiles(): string[] {

@@ -6,7 +6,6 @@ import { Readable } from "node:stream";
 import { PatternMatcher } from "@e2b/dockerfile-utils";
 import { GloveboxError, invalid, messageOf } from "../errors.ts";
 import type { Home } from "../home.ts";
-import { DEFAULT_TAG } from "../templates/names.ts";
 import { signalStatus } from "./exit.ts";
 import { readFrom } from "./file-argument.ts";
 import { type ListOptions, route, TeamClient } from "./team-client.ts";
@@ -18,6 +17,7 @@ import { formatBytes, note, printable, printJson, printLines } from "./terminal.
 const DOCKERFILES = ["Dockerfile", "dockerfile", "Containerfile"];
 /** The server's limit for a Dockerfile. */
 const MAX_TEXT_KIB = 256;
+const DEFAULT_TAG = "default";
 const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 
 interface TemplateOptions extends ListOptions {

@@ -48,11 +48,14 @@ export function openPipes(
     throw error;
   }
   const writeFd = openToWrite(input);
-  if (writeFd === undefined) return void closeSync(readFd);
+  if (writeFd === undefined) {
+    closeSync(readFd);
+    return undefined;
+  }
 
   const callback = (size: number): boolean => (receive(READ_BUFFER.subarray(0, size)), true);
-  const onread = { buffer: READ_BUFFER, callback };
-  const reader = new Socket({ fd: readFd, readable: true, writable: false, ...{ onread } });
+  const reading = { fd: readFd, readable: true, writable: false, onread: { buffer: READ_BUFFER, callback } };
+  const reader = new Socket(reading);
   const writer = new Socket({ fd: writeFd, readable: false, writable: true });
   if (!ref) reader.unref();
   const pipes = new Duplex({

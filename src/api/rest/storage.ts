@@ -35,7 +35,15 @@ const Pruning = z.strictObject({
 const Pruned = z.object({
   removed: z.array(
     z.object({
-      kind: z.enum(["snapshot", "workingCopy", "templateLayer", "build", "cachedLayer", "kit", "templateMemory"]),
+      kind: z.enum([
+        "snapshot",
+        "workingCopy",
+        "templateLayer",
+        "build",
+        "cachedLayer",
+        "kit",
+        "templateMemory",
+      ]),
       id: z.string(),
       bytes: z.int(),
     }),

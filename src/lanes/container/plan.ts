@@ -1,10 +1,10 @@
 /** Everything that starting a container takes, as data. */
 import { randomUUID } from "node:crypto";
 import { join } from "node:path";
-import { IDS_PER_SANDBOX } from "../id-ranges.ts";
 import { bundleSteps } from "../oci/bundle.ts";
 import type { Shared } from "../oci/machine.ts";
-import { RESOURCE_LIMITS, type Site, siteSteps } from "../oci/plan.ts";
+import { type Site, siteSteps } from "../oci/plan.ts";
+import { networkSettings, RESOURCE_LIMITS } from "../settings.ts";
 import type { Step } from "../steps.ts";
 import { cgroupMounts, confinement } from "./config.ts";
 import { NETWORK_NAMESPACE, ROOT, STAGE } from "./stage.ts";
@@ -48,7 +48,8 @@ export function planContainer(
     }),
     // The runtime starts in `work`, which so becomes the root of the sandbox's cgroup namespace.
     ...group.joinWorkSteps(),
-    ...networkSteps(firstId, captureFd),
+    ["capture", NETWORK_NAMESPACE, captureFd],
+    ...networkSettings(firstId),
     ...RESOURCE_LIMITS,
     ...runtime.preparation,
     [
@@ -65,21 +66,5 @@ export function planContainer(
     // Programs tell by this that their old locks and pid files are stale. runc refuses to mount it itself.
     ["create", BOOT_ID, `${randomUUID()}\n`],
     ["cover-inside", "/proc/sys/kernel/random/boot_id", BOOT_ID, PID_FILE],
-  ];
-}
-
-/** The settings are those of the sandbox's namespace, which the first step enters. */
-function networkSteps(firstId: number, captureFd: number): Step[] {
-  const settings = {
-    ip_unprivileged_port_start: 0,
-    ping_group_range: `${firstId} ${firstId + IDS_PER_SANDBOX - 1}`,
-    // A connection to some host's port 8000 would otherwise keep the sandbox's own port 8000 busy after it closed.
-    tcp_max_tw_buckets: 0,
-    // Loopback loses nothing, and the pacing of an algorithm such as BBR would only cost time.
-    tcp_congestion_control: "reno",
-  };
-  return [
-    ["capture", NETWORK_NAMESPACE, captureFd],
-    ...Object.entries(settings).map(([name, value]): Step => ["write", `/proc/sys/net/ipv4/${name}`, value]),
   ];
 }

@@ -31,7 +31,8 @@ export const GVISOR: LaneKind = {
     return {
       descriptor: { ...traits, limits, runtime: `runsc ${runsc.version}`, available: true },
       boot: (id, blueprint) => new GvisorMachine(id, shared, equipment).create(blueprint),
-      recover: async () => (await readdir(sandboxesFolder)).map((id) => new GvisorMachine(id, shared, equipment)),
+      recover: async () =>
+        (await readdir(sandboxesFolder)).map((id) => new GvisorMachine(id, shared, equipment)),
     };
   },
 };

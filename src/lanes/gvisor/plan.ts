@@ -5,7 +5,8 @@ import { NETWORK_NAMESPACE, ROOT, STAGE, USER_NAMESPACE } from "../container/sta
 import type { Blueprint, LaneLimits, Mount } from "../lane.ts";
 import { LINE } from "../line.ts";
 import { bundleSteps, HARDENED, mount } from "../oci/bundle.ts";
-import { RESOURCE_LIMITS, type Site, siteSteps } from "../oci/plan.ts";
+import { type Site, siteSteps } from "../oci/plan.ts";
+import { RESOURCE_LIMITS } from "../settings.ts";
 import type { Step } from "../steps.ts";
 import { CONTAINER_NAME, FLAGS, stateFolderOf, stateSteps } from "./runsc.ts";
 

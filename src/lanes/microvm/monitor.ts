@@ -23,7 +23,7 @@ export class Monitor {
   /** Resolves when the VMM has gone, to whether the guest had shut it down. */
   readonly ended: Promise<boolean>;
   readonly #pipes: Duplex | undefined;
-  readonly #waiting = new Map<string, (answer: Message) => void>();
+  readonly #waiting = new Map<string, (answer?: Message) => void>();
   #unread = "";
   #wasHalted = false;
 
@@ -35,18 +35,17 @@ export class Monitor {
     this.ended = new Promise((resolve) =>
       pipes ? pipes.on("close", () => resolve(this.#wasHalted)) : resolve(false),
     );
+    pipes?.on("close", () => this.#waiting.forEach((giveUp) => giveUp()));
     // The pipes outlive the server, so it may have been done already.
     pipes?.write('{"execute":"qmp_capabilities"}\n');
   }
 
   /** Resolves to the status in the answer, if it has one. */
   async ask(execute: string, args: object = {}): Promise<string | undefined> {
+    if (!this.#pipes || this.#pipes.destroyed) throw new VmmGoneError();
     const id = randomUUID();
-    const answered = new Promise<Message | undefined>((resolve) => {
-      this.#waiting.set(id, resolve);
-      void this.ended.then(() => resolve(undefined));
-    });
-    this.#pipes?.write(`${JSON.stringify({ execute, arguments: args, id })}\n`);
+    const answered = new Promise<Message | undefined>((resolve) => this.#waiting.set(id, resolve));
+    this.#pipes.write(`${JSON.stringify({ execute, arguments: args, id })}\n`);
     const answer = await inTime(answered, ANSWER_MS, "VMM").finally(() => this.#waiting.delete(id));
     if (!answer) throw new VmmGoneError();
     if (answer.error) throw new Error(`QEMU refused ${execute}: ${answer.error.desc}`);

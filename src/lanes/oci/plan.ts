@@ -5,15 +5,6 @@ import { DISK, NETWORK_NAMESPACE, ROOT, STAGE, stageSteps, USER_NAMESPACE } from
 import { IDS_PER_SANDBOX } from "../id-ranges.ts";
 import type { Step } from "../steps.ts";
 
-/** The sandbox would otherwise inherit the server's. runc cannot set them itself without CAP_SYS_RESOURCE. */
-export const RESOURCE_LIMITS: Step[] = [
-  ["limit", "nofile", 65_536],
-  // Only 1, and not 0, keeps the kernel from handing each crash to the host's core dump handler.
-  ["limit", "core", 1],
-  ["limit", "rtprio", 0],
-  ["limit", "nice", 0],
-];
-
 export interface Site {
   id: string;
   /** Holds the disk, and the way to the agent. */

@@ -16,6 +16,7 @@ import { fork } from "./scenarios/fork.ts";
 import { idle } from "./scenarios/idle.ts";
 import { installs } from "./scenarios/installs.ts";
 import { interpreter } from "./scenarios/interpreter.ts";
+import { gvisor, microvm } from "./scenarios/lanes.ts";
 import { pool } from "./scenarios/pool.ts";
 import { restore } from "./scenarios/restore.ts";
 import { resume } from "./scenarios/resume.ts";
@@ -47,6 +48,8 @@ const SCENARIOS = {
   interpreter,
   idle,
   sustained,
+  gvisor,
+  microvm,
 };
 type Name = keyof typeof SCENARIOS;
 const NAMES = Object.keys(SCENARIOS) as Name[];

@@ -17,6 +17,11 @@ export function residentMiB(pid: number): number {
   return readMiB(`/proc/${pid}/status`, "VmRSS");
 }
 
+/** Each page counts as its share among those that map it. */
+export function proportionalMiB(pid: number): number {
+  return readMiB(`/proc/${pid}/smaps_rollup`, "Pss");
+}
+
 /** The most that the process holds while `work` runs. */
 export async function peakResidentMiB(pid: number, work: () => Promise<void>): Promise<number> {
   let peakMiB = residentMiB(pid);

@@ -1,5 +1,6 @@
-/** A fork of 16, until the last copy's first output, against doing the same by hand. */
+/** A fork, until the last copy's first output, against doing the same by hand. */
 import { Sandbox } from "e2b";
+import { eventsOf } from "../../test/support/lifecycle.ts";
 import { change, expectChanges, timed } from "../changes.ts";
 import { Glovebox } from "../glovebox.ts";
 import { greet } from "../greeting.ts";
@@ -7,38 +8,50 @@ import { type Contender, interleave, warmUp } from "../sampling.ts";
 import { type Bench, type Result, target } from "../scenario.ts";
 import { median } from "../statistics.ts";
 
-const [COUNT, MEGABYTES] = [16, 10];
-const BY_HAND = `a snapshot and ${COUNT} creates`;
+const MEGABYTES = 10;
 
-export async function* fork({ quick, signal, runtime }: Bench): AsyncIterable<Result> {
-  await using glovebox = await Glovebox.start({ pool: 0, runtime });
+export async function* fork(bench: Bench): AsyncIterable<Result> {
+  await using glovebox = await Glovebox.start({ pool: 0, runtime: bench.runtime });
+  yield await measureForks(glovebox, 16, bench);
+}
+
+export async function measureForks(
+  glovebox: Glovebox,
+  count: number,
+  { quick, signal }: Bench,
+): Promise<Result> {
+  const byHand = `a snapshot and ${count} creates`;
   const contender = (label: string, copy: (source: Sandbox) => Promise<Sandbox[]>): Contender => ({
     async sample() {
       const source = await glovebox.create({});
       await change(source, MEGABYTES);
       const [ms, copies] = await timed(() => copy(source));
       await expectChanges(copies.at(-1)!, MEGABYTES);
+      const events = ["sandbox.forked", "sandbox.snapshot_taken"].map((type) =>
+        eventsOf(glovebox.server, source, type),
+      );
+      const [{ stillMs }] = (await Promise.all(events)).flat();
       await Promise.all([source, ...copies].map((sandbox) => sandbox.kill()));
       for (const { snapshotId } of await source.listSnapshots().nextItems())
         await Sandbox.deleteSnapshot(snapshotId, glovebox.server.sdk);
-      return { [label]: ms };
+      return { [label]: ms, [`${label}: the source stands still`]: stillMs };
     },
     settle: () => glovebox.settle(),
   });
   const contenders = [
     contender("fork", async (source) =>
       Promise.all(
-        (await source.fork({ count: COUNT })).map(async (copy) => {
+        (await source.fork({ count })).map(async (copy) => {
           if (copy instanceof Error) throw copy;
           await greet(copy);
           return copy;
         }),
       ),
     ),
-    contender(BY_HAND, async (source) => {
+    contender(byHand, async (source) => {
       const { snapshotId } = await source.createSnapshot();
       return Promise.all(
-        Array.from({ length: COUNT }, async () => (await glovebox.firstOutput(snapshotId)).sandbox),
+        Array.from({ length: count }, async () => (await glovebox.firstOutput(snapshotId)).sandbox),
       );
     }),
   ];
@@ -50,11 +63,11 @@ export async function* fork({ quick, signal, runtime }: Bench): AsyncIterable<Re
     perSecond: 1,
     signal,
   });
-  yield {
-    title: `Forking ${COUNT}, with ${MEGABYTES} MB of changes`,
+  return {
+    title: `Forking ${count}, with ${MEGABYTES} MB of changes`,
     unit: "ms until all have answered",
     series,
     notes: ["The creates are sent all at once."],
-    targets: [target(`fork / ${BY_HAND}`, median(series.fork) / median(series[BY_HAND]), "≤", 1)],
+    targets: [target(`fork / ${byHand}`, median(series.fork) / median(series[byHand]), "≤", 1)],
   };
 }

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
@@ -92,6 +93,8 @@ static void take_groups_of(pid_t pid) {
 }
 
 static _Noreturn void become_sudo(const struct call *call) {
+  // First, while its ids are still its tracer's.
+  require(prctl(PR_SET_DUMPABLE, 1) == 0 && ptrace(PTRACE_TRACEME, 0, NULL, NULL) == 0);
   take_groups_of(call->caller.pid);
   for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) require(dup2(call->fds[fd], fd) == fd);
   require(setsid() > 0 && setgid(call->caller.gid) == 0 && fchdir(call->fds[SUDO_DESCRIPTORS - 1]) == 0);
@@ -104,7 +107,6 @@ static _Noreturn void become_sudo(const struct call *call) {
   struct stat program;
   if (stat(SUDO_PROGRAM, &program) < 0 || program.st_uid != 0 || !(program.st_mode & S_ISUID))
     errx(1, SUDO_PROGRAM " must be owned by root and have the setuid bit set");
-  require(ptrace(PTRACE_TRACEME, 0, NULL, NULL) == 0);
   execve(SUDO_PROGRAM, call->arguments, call->environment);
   err(1, SUDO_PROGRAM);
 }

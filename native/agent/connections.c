@@ -219,5 +219,7 @@ void connections_start(int listening_socket) {
 
 // While the host asks for none, clients wait in the listener's queue.
 void connections_advance(void) {
-  if (find_awaiting()) loop_await(listener, POLLIN, accept_clients, NULL);
+  if (!find_awaiting()) return;
+  loop_await(listener, POLLIN, accept_clients, NULL);
+  loop_await(diversion_listener_six, POLLIN, accept_clients, NULL);
 }

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "commands.h"
+#include "gvisor.h"
 #include "loop.h"
 #include "tree.h"
 
@@ -113,5 +114,7 @@ void open_resize(struct stream *stream, struct reader request) {
   struct winsize size = {0};
   size.ws_col = take_u32(&request);
   size.ws_row = take_u32(&request);
-  stream_end(stream, ioctl(process->input, TIOCSWINSZ, &size) < 0 ? errno : 0);
+  if (ioctl(process->input, TIOCSWINSZ, &size) < 0) return stream_end(stream, errno);
+  gvisor_announce_resize(process->pid);
+  stream_end(stream, 0);
 }

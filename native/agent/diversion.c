@@ -9,18 +9,22 @@
 // These take the C library's definitions, and so come after it.
 #include <linux/netfilter/nf_nat.h>
 #include <linux/netfilter_ipv4/ip_tables.h>
+#include <linux/netfilter_ipv6/ip6_tables.h>
 
 #include "bytes.h"
 
 // `native/spawner/network.h` has the same address.
 #define RESOLVER "127.0.0.53"
+// `native/spawner/gvisor.c` gives it to `lo`, if the host has IPv6. It is from the range for discarding.
+#define CATCHER_SIX ((struct in6_addr){.s6_addr = {[0] = 0x01, [15] = 0x53}})
 
 enum { DNS_PORT = 53, BACKLOG = 1024 };
 
 static bool is_installed;
+int diversion_listener_six = -1;
 
-static int bind_resolver(int type, int level, int option) {
-  struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = htons(DNS_PORT), .sin_addr = {inet_addr(RESOLVER)}};
+static int bind_resolver(in_addr_t at, int type, int level, int option) {
+  struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = htons(DNS_PORT), .sin_addr = {at}};
   int fd = socket(AF_INET, type | SOCK_NONBLOCK, 0);
   setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
   setsockopt(fd, level, option, &(int){1}, sizeof(int));
@@ -28,20 +32,25 @@ static int bind_resolver(int type, int level, int option) {
 }
 
 int diversion_listen_tcp(void) {
-  int fd = bind_resolver(SOCK_STREAM, IPPROTO_TCP, TCP_NODELAY);
+  int fd = bind_resolver(inet_addr(RESOLVER), SOCK_STREAM, IPPROTO_TCP, TCP_NODELAY);
   return listen(fd, BACKLOG) < 0 ? -1 : fd;
 }
 
-int diversion_listen_udp(void) {
-  return bind_resolver(SOCK_DGRAM, IPPROTO_IP, IP_PKTINFO);
+void diversion_listen_six(void) {
+  struct sockaddr_in6 address = {.sin6_family = AF_INET6, .sin6_port = htons(DNS_PORT), .sin6_addr = CATCHER_SIX};
+  int fd = socket(AF_INET6, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+  setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+  if (bind(fd, (struct sockaddr *)&address, sizeof address) == 0 && listen(fd, BACKLOG) == 0) diversion_listener_six = fd;
+  else close(fd);
 }
 
-// Of UDP, only DNS is taken. Loopback addresses are the sandbox's own.
-static void put_diversion(struct buffer *rules, int protocol) {
-  struct {
-    struct xt_entry_match head;
-    _Alignas(8) struct xt_udp ports;
-  } match = {{.u.user = {sizeof match, "udp"}}, {.spts = {0, UINT16_MAX}, .dpts = {DNS_PORT, DNS_PORT}}};
+// Every IPv4 address is local, so this needs no rule. One would hide which server was asked.
+int diversion_listen_udp(void) {
+  return bind_resolver(INADDR_ANY, SOCK_DGRAM, IPPROTO_IP, IP_PKTINFO);
+}
+
+// Loopback addresses are the sandbox's own.
+static void put_diversion(struct buffer *rules) {
   struct {
     struct xt_entry_target head;
     _Alignas(8) struct nf_nat_ipv4_multi_range_compat to;
@@ -49,50 +58,69 @@ static void put_diversion(struct buffer *rules, int protocol) {
   target.to.range[0] = (struct nf_nat_ipv4_range){NF_NAT_RANGE_MAP_IPS | NF_NAT_RANGE_PROTO_SPECIFIED,
                                                   inet_addr(RESOLVER), inet_addr(RESOLVER),
                                                   {htons(DNS_PORT)}, {htons(DNS_PORT)}};
-  size_t match_size = protocol == IPPROTO_UDP ? sizeof match : 0;
   struct ipt_entry entry = {
       .ip = {.dst = {htonl(INADDR_LOOPBACK & IN_CLASSA_NET)},
              .dmsk = {htonl(IN_CLASSA_NET)},
              .invflags = IPT_INV_DSTIP,
-             .proto = protocol},
-      .target_offset = sizeof entry + match_size,
-      .next_offset = sizeof entry + match_size + sizeof target,
+             .proto = IPPROTO_TCP},
+      .target_offset = sizeof entry,
+      .next_offset = sizeof entry + sizeof target,
   };
   put_raw(rules, &entry, sizeof entry);
-  put_raw(rules, &match, match_size);
   put_raw(rules, &target, sizeof target);
 }
 
-static void put_acceptance(struct buffer *rules) {
-  struct xt_standard_target target = {.target.u.target_size = sizeof target, .verdict = -NF_ACCEPT - 1};
-  struct ipt_entry entry = {.target_offset = sizeof entry, .next_offset = sizeof entry + sizeof target};
+static void put_diversion_six(struct buffer *rules) {
+  struct {
+    struct xt_entry_target head;
+    _Alignas(8) struct nf_nat_range to;
+  } target = {{.u.user = {sizeof target, "DNAT", 1}},
+              {NF_NAT_RANGE_MAP_IPS | NF_NAT_RANGE_PROTO_SPECIFIED, {.in6 = CATCHER_SIX}, {.in6 = CATCHER_SIX},
+               {htons(DNS_PORT)}, {htons(DNS_PORT)}}};
+  struct ip6t_entry entry = {
+      .ipv6 = {.dst = in6addr_loopback, .invflags = IP6T_INV_DSTIP, .proto = IPPROTO_TCP, .flags = IP6T_F_PROTO},
+      .target_offset = sizeof entry,
+      .next_offset = sizeof entry + sizeof target,
+  };
+  memset(&entry.ipv6.dmsk, 0xff, sizeof entry.ipv6.dmsk);
   put_raw(rules, &entry, sizeof entry);
   put_raw(rules, &target, sizeof target);
 }
 
-bool diversion_install(void) {
+static void put_acceptance(struct buffer *rules, int family) {
+  struct xt_standard_target target = {.target.u.target_size = sizeof target, .verdict = -NF_ACCEPT - 1};
+  struct ipt_entry four = {.target_offset = sizeof four, .next_offset = sizeof four + sizeof target};
+  struct ip6t_entry six = {.target_offset = sizeof six, .next_offset = sizeof six + sizeof target};
+  if (family == AF_INET) put_raw(rules, &four, sizeof four);
+  else put_raw(rules, &six, sizeof six);
+  put_raw(rules, &target, sizeof target);
+}
+
+// Both families' tables have the same head, and the same number for replacing one.
+static bool install(int family) {
   static const int hooks[] = {NF_INET_PRE_ROUTING, NF_INET_LOCAL_IN, NF_INET_LOCAL_OUT, NF_INET_POST_ROUTING};
-  struct ipt_replace table = {.name = "nat", .num_entries = 6};
+  struct ipt_replace table = {.name = "nat", .num_entries = 5};
   struct buffer request = {0};
   put_raw(&request, &table, sizeof table);
   for (const int *hook = hooks; hook < hooks + 4; hook++) {
     table.valid_hooks |= 1 << *hook;
     table.hook_entry[*hook] = request.size - sizeof table;
-    if (*hook == NF_INET_LOCAL_OUT) {
-      put_diversion(&request, IPPROTO_TCP);
-      put_diversion(&request, IPPROTO_UDP);
-    }
+    if (*hook == NF_INET_LOCAL_OUT) (family == AF_INET ? put_diversion : put_diversion_six)(&request);
     table.underflow[*hook] = request.size - sizeof table;
-    put_acceptance(&request);
+    put_acceptance(&request, family);
   }
   table.size = request.size - sizeof table;
   memcpy(request.bytes, &table, sizeof table);
 
-  int raw = socket(AF_INET, SOCK_RAW | SOCK_CLOEXEC, IPPROTO_RAW);
-  is_installed = setsockopt(raw, IPPROTO_IP, IPT_SO_SET_REPLACE, request.bytes, request.size) == 0;
+  int raw = socket(family, SOCK_RAW | SOCK_CLOEXEC, IPPROTO_RAW), level = family == AF_INET ? IPPROTO_IP : IPPROTO_IPV6;
+  bool is_done = setsockopt(raw, level, IPT_SO_SET_REPLACE, request.bytes, request.size) == 0;
   close(raw);
   buffer_free(&request);
-  return is_installed;
+  return is_done;
+}
+
+bool diversion_install(void) {
+  return is_installed = install(AF_INET) && (diversion_listener_six < 0 || install(AF_INET6));
 }
 
 // The client answers a stray SYN with what it expects next. With no one there, that earns it a reset which it believes.
@@ -124,5 +152,7 @@ void diversion_reset_clients(void) {
 }
 
 void diversion_undo(int socket, union address *local) {
-  if (is_installed) getsockopt(socket, IPPROTO_IP, SO_ORIGINAL_DST, &local->four, &(socklen_t){sizeof local->four});
+  bool is_four = local->any.sa_family == AF_INET;
+  socklen_t size = is_four ? sizeof local->four : sizeof local->six;
+  if (is_installed) getsockopt(socket, is_four ? IPPROTO_IP : IPPROTO_IPV6, SO_ORIGINAL_DST, local, &size);
 }

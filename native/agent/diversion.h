@@ -15,6 +15,10 @@ union address {
 int diversion_listen_tcp(void);
 int diversion_listen_udp(void);
 
+// IPv6 has a listener of its own, which stays -1 outside gVisor and on a host without IPv6.
+extern int diversion_listener_six;
+void diversion_listen_six(void);
+
 // A checkpoint does not keep the rules, so a restore needs this again.
 bool diversion_install(void);
 

@@ -19,6 +19,7 @@
 #include "bytes.h"
 #include "diversion.h"
 #include "sudo.h"
+#include "tree.h"
 
 #define PIDS "/dev/.pids"
 
@@ -111,6 +112,7 @@ char **gvisor_prepare(const char *processes) {
   limit_processes(processes);
   move(diversion_listen_tcp(), TCP_FD);
   move(diversion_listen_udp(), UDP_FD);
+  diversion_listen_six();
   if (!diversion_install()) err(1, "divert the sandbox's traffic");
   if (!read_boot_id()) err(1, "read the boot's id");
   sudo_start();
@@ -132,4 +134,8 @@ void gvisor_renew_if_restored(void) {
   diversion_reset_clients();
   diversion_install();
   renew_machine_id();
+}
+
+void gvisor_announce_resize(pid_t session) {
+  if (boot_id[0]) signal_tree(session, SIGWINCH);
 }

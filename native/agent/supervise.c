@@ -34,7 +34,8 @@ static void make_log_folder(void) {
 // The file is opened afresh if it is full or was removed. A full disk costs the log its lines, and the service nothing.
 static void write_log(const char *bytes, size_t size) {
   struct stat status;
-  bool is_open = log_fd >= 0 && fstat(log_fd, &status) == 0 && status.st_nlink > 0;
+  // gVisor still counts a link to a file that was removed.
+  bool is_open = log_fd >= 0 && fstat(log_fd, &status) == 0 && status.st_nlink > 0 && access(log_path, F_OK) == 0;
   if (is_open && status.st_size >= MAX_LOG_BYTES) {
     char *older = format("%s.1", log_path);
     rename(log_path, older);

@@ -123,3 +123,4 @@ void capture(char **args, int count);
 void merge(char **args, int count);
 void compare(char **args, int count);
 void adopt(char **args, int count);
+void sockets(char **args, int count);

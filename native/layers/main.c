@@ -9,6 +9,8 @@
 //     Lists how the stack of the first COUNT layers differs from the stack of the rest.
 //   layers adopt LAYER RESERVE_BYTES
 //     Turns an unpacked OCI layer into one that overlayfs can mount, in place.
+//   layers sockets UPPER NEW_FOLDER LIST
+//     Makes a whiteout in NEW_FOLDER for each socket in UPPER, and lists their paths.
 #include <err.h>
 #include <signal.h>
 #include <string.h>
@@ -21,7 +23,8 @@ int main(int argc, char **argv) {
     const char *name;
     int min_arguments;
     void (*run)(char **args, int count);
-  } commands[] = {{"capture", 4, capture}, {"merge", 4, merge}, {"compare", 4, compare}, {"adopt", 2, adopt}};
+  } commands[] = {{"capture", 4, capture}, {"merge", 4, merge}, {"compare", 4, compare}, {"adopt", 2, adopt},
+                  {"sockets", 3, sockets}};
   // Sent when another process opens a file on which we hold a lease.
   signal(SIGIO, SIG_IGN);
   // A sandbox chooses how many names there are and how long they are, and no cgroup limits us.
@@ -31,5 +34,5 @@ int main(int argc, char **argv) {
     commands[i].run(argv + 2, argc - 2);
     return 0;
   }
-  errx(2, "usage: layers capture|merge|compare|adopt ARGUMENTS");
+  errx(2, "usage: layers capture|merge|compare|adopt|sockets ARGUMENTS");
 }

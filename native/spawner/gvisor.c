@@ -19,7 +19,7 @@ static void enter(const char *path, int kind) {
 void step_enter_for_gvisor(char **args) {
   enter(args[1], CLONE_NEWNET);
   // runsc copies the addresses, and routes each one's network to `lo`. These cover all, even while it restores sockets.
-  raise_loopback();
+  if (raise_loopback()) add_loopback_address(AF_INET6, "100::53", 0);
   add_loopback_address(AF_INET, "127.0.0.54", 0);
 
   enter(args[0], CLONE_NEWUSER);

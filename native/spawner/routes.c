@@ -120,10 +120,10 @@ bool raise_loopback(void) {
   // With no address but 127.0.0.1, glibc finds no IPv4 address for any name when asked with AI_ADDRCONFIG.
   add_loopback_address(AF_INET, RESOLVER, 8);
 
-  char setting = '1';
-  int ipv6_switch = open("/proc/sys/net/ipv6/conf/lo/disable_ipv6", O_RDONLY | O_CLOEXEC);
-  bool has_ipv6 = read(ipv6_switch, &setting, 1) == 1 && setting == '0';
-  close(ipv6_switch);
+  struct sockaddr_in6 loopback = {.sin6_family = AF_INET6, .sin6_addr = in6addr_loopback};
+  int probe = socket(AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+  bool has_ipv6 = bind(probe, (struct sockaddr *)&loopback, sizeof loopback) == 0;
+  close(probe);
   return has_ipv6;
 }
 

@@ -26,6 +26,10 @@ const EXPLANATIONS: Explanations = {
     "too_large",
     "Linux limits each argument and variable to 128 KiB. Pass bulk data in a file",
   ],
+  [errno.EOPNOTSUPP]: [
+    "invalid_argument",
+    "its lane or volume has no extended attributes, which metadata needs. Leave metadata out",
+  ],
   [errno.EACCES]: ["permission_denied", "permission denied"],
   [errno.EPERM]: ["permission_denied", "the operation is not permitted"],
   [errno.EROFS]: ["permission_denied", "the file system is read-only"],

@@ -29,6 +29,8 @@ export type Condition = "running" | "frozen" | "stored";
 /** Two counters that only work moves. */
 export interface Activity {
   cpuMs: number;
+  /** The share of a core that is no sign of work in its lane. */
+  restingCpuShare?: number | undefined;
   traffic: number;
 }
 

@@ -186,8 +186,13 @@ export class LocalHost implements Host {
   }
 
   activity(id: string): Activity {
-    const { machine, guest } = this.#find(id).link.instance;
-    return { cpuMs: machine.cpuTimeMs(), traffic: guest.dataFrameCount };
+    const { lane, link } = this.#find(id);
+    const { machine, guest } = link.instance;
+    return {
+      cpuMs: machine.cpuTimeMs(),
+      restingCpuShare: lane.restingCpuShare,
+      traffic: guest.dataFrameCount,
+    };
   }
 
   async freeze(id: string, options: FreezeOptions): Promise<void> {

@@ -60,6 +60,11 @@ export function diskBytesOf(path: string): Promise<number> {
   return du("--block-size=1", path);
 }
 
+/** The same, had its files no holes. */
+export function apparentBytesOf(path: string): Promise<number> {
+  return du("--bytes", path);
+}
+
 /** The files, folders and links beneath a folder. */
 export async function entriesIn(folder: string): Promise<number> {
   return (await du("--inodes", folder)) - 1;

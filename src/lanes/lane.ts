@@ -30,6 +30,11 @@ export const BOUNDARIES = ["none", "shared-kernel", "user-space-kernel", "virtua
 
 export type Boundary = (typeof BOUNDARIES)[number];
 
+/** What Linux has, and a lane's kernel may lack. */
+export const FEATURES = ["extended-attributes", "setuid", "stored-fifos", "shared-locks", "dev-tty"] as const;
+
+export type Feature = (typeof FEATURES)[number];
+
 /** How a lane differs from the others, whether or not this host can run it. */
 export interface LaneTraits {
   name: string;
@@ -48,6 +53,7 @@ export interface LaneTraits {
   outOfMemoryKills: "command" | "sandbox";
   /** Whether root inside commands its kernel, and so can mount, make namespaces and run Docker. */
   rootOwnsKernel: boolean;
+  lacks: Feature[];
   gpu: "none";
 }
 
@@ -117,6 +123,8 @@ export interface Lane {
   readonly memoryHoldsFiles?: boolean;
   /** Whether a boot is so slow that sandboxes should go on from the memory of one that has booted. */
   readonly bootsOnce?: boolean;
+  /** The share of a core that its runtime may use while nothing runs inside. */
+  readonly restingCpuShare?: number;
   /** Resolves once the agent can be dialled. Leaves nothing behind if it fails, as it may with `memory_mismatch`. */
   boot(id: string, blueprint: Blueprint): Promise<Machine>;
   /** All that earlier servers left: sandboxes that run, that have died, and that were half made. */

@@ -83,7 +83,7 @@ export class LayerTool {
       ["exec", this.#program, ...args],
     ];
     return this.#spawner.run(plan).catch((error: unknown) => {
-      throw explain(messageOf(error), reserveBytes) ?? error;
+      throw explainReport(messageOf(error), reserveBytes) ?? error;
     });
   }
 }
@@ -96,7 +96,7 @@ export function noRoom(reserveBytes: number): GloveboxError {
   );
 }
 
-function explain(printed: string, reserveBytes: number): GloveboxError | undefined {
+export function explainReport(printed: string, reserveBytes: number): GloveboxError | undefined {
   const [, reason, place] = /^(\w+) (.*): [^:]*$/s.exec(printed) ?? [];
   if (reason === "no_room") return noRoom(reserveBytes);
   if (reason === "too_many") {

@@ -9,14 +9,15 @@ export function tarOptions(marks: Marks): string[] {
   return ["--numeric-owner", "--xattrs", ...attributes.map((name) => `--xattrs-include=${name}`)];
 }
 
-/** In a fixed order and without times of access, so that layers with the same files share chunks. */
-export function packingArguments(folder: string): string[] {
+/** In a fixed order and without times of access, so that layers with the same files share chunks. `first` names files to put before the folder's. */
+export function packingArguments(folder: string, first: string[] = []): string[] {
   const format = ["--format=pax", "--pax-option=delete=atime,delete=ctime", "--sort=name", "--sparse"];
   return [
     ...tarOptions("overlay"),
     "--create",
     ...format,
     "--blocking-factor=128",
+    ...first,
     "--directory",
     folder,
     ".",

@@ -98,7 +98,8 @@ export class Deadlines {
     const look = (): void => {
       const watch = this.#watches.get(id)!;
       const [{ last }, now] = [watch, this.#measure(id) ?? watch.last];
-      const isWorking = now.cpuMs - last.cpuMs > WORKING_CPU_SHARE * (now.at - last.at);
+      const workingShare = WORKING_CPU_SHARE + (now.restingCpuShare ?? 0);
+      const isWorking = now.cpuMs - last.cpuMs > workingShare * (now.at - last.at);
       if (isWorking || now.traffic !== last.traffic) this.touch(id);
       watch.last = now;
       if (this.isDue(sandbox, "idle")) this.#onDue(id, "idle");

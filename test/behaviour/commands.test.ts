@@ -128,11 +128,11 @@ test("orphans are reaped", async ({ sandbox }) => {
 });
 
 test("a command starts with no signal blocked or ignored", async ({ envd }) => {
-  const process = { cmd: "/usr/bin/grep", args: ["-E", "^Sig(Blk|Ign)", "/proc/self/status"] };
+  const process = { cmd: "/usr/bin/env", args: ["--list-signal-handling", "echo", "listed"] };
 
   const messages = await take(await envd.stream("process.Process/Start", { process }));
 
-  expect(textOf(messages)).toMatch(/^SigBlk:\s+0+\nSigIgn:\s+0+\n$/);
+  expect([textOf(messages), textOf(messages, "stderr")]).toEqual(["listed\n", ""]);
 });
 
 test("a program is found on the PATH, and a missing one is named in the error", async ({ envd }) => {

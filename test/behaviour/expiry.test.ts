@@ -4,7 +4,7 @@ import { expect } from "vitest";
 import { test } from "../support/common-server.ts";
 import { scaled } from "../support/deadlines.ts";
 import { endReasonOf, lane } from "../support/fixtures.ts";
-import { hostPid, NO_TRACES, tracesOf } from "../support/host.ts";
+import { signalRuntime, NO_TRACES, tracesOf } from "../support/host.ts";
 import { background, sh } from "../support/shell.ts";
 
 const secondsLeft = async (sandbox) => ((await sandbox.getInfo()).endAt - Date.now()) / 1000;
@@ -32,11 +32,10 @@ test("a timeout waits for a longer one that was sent in time, behind a slow call
   server,
   sandbox,
 }) => {
-  const agent = hostPid(sandbox.sandboxId, 1);
   await sandbox.setTimeout(scaled(3000));
   const { endAt } = await sandbox.getInfo();
   // Until the agent runs again, the call that starts a service keeps the sandbox's turn.
-  process.kill(agent, "SIGSTOP");
+  signalRuntime(sandbox.sandboxId, "SIGSTOP");
   const slow = server.api("PUT", `/sandboxes/${sandbox.sandboxId}/services/slow`, {
     json: { command: "true" },
   });
@@ -44,7 +43,7 @@ test("a timeout waits for a longer one that was sent in time, behind a slow call
   const longer = sandbox.setTimeout(300_000);
 
   await sleep(endAt - Date.now() + 300);
-  process.kill(agent, "SIGCONT");
+  signalRuntime(sandbox.sandboxId, "SIGCONT");
 
   await longer;
   expect((await slow).status).toBe(204);

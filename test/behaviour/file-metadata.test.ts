@@ -1,7 +1,15 @@
 import { InvalidArgumentError } from "e2b";
 import { expect } from "vitest";
-import { test } from "../support/common-server.ts";
+import { test as base } from "../support/common-server.ts";
+import { needs } from "../support/fixtures.ts";
 import { python, sh } from "../support/shell.ts";
+
+const test = base.extend({
+  sandbox: async ({ create, traits, skip }, use) => {
+    needs(!traits.lacks.includes("extended-attributes"), "extended attributes", skip);
+    await use(await create());
+  },
+});
 
 const metadataOf = async (sandbox, path) => (await sandbox.files.getInfo(path)).metadata;
 
@@ -47,8 +55,22 @@ print(os.getxattr("a", "user.e2b.outside").decode())`;
   expect(await metadataOf(sandbox, "a")).toEqual({ outside: "1", inside: "2" });
 });
 
-test("more than 4096 bytes of it is refused", async ({ sandbox }) => {
+base("more than 4096 bytes of it is refused", async ({ sandbox }) => {
   const metadata = { big: "x".repeat(5000) };
 
   await expect(sandbox.files.write("a", "a", { metadata })).rejects.toThrow(InvalidArgumentError);
 });
+
+base(
+  "a lane with no extended attributes refuses it, and keeps the file",
+  async ({ sandbox, traits, skip }) => {
+    needs(traits.lacks.includes("extended-attributes"), "files without attributes", skip);
+    await sandbox.files.write("a", "before");
+
+    await expect(sandbox.files.write("a", "after", { metadata: { a: "1" } })).rejects.toThrow(
+      /Leave metadata out/,
+    );
+
+    expect(await sandbox.files.read("a")).toBe("before");
+  },
+);

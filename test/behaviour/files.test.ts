@@ -200,5 +200,5 @@ test("nothing exists beneath a file, and a path that ends in a slash is no file'
 });
 
 test("a file in /sys, which claims more bytes than it has, can be read", async ({ sandbox }) => {
-  expect(await sandbox.files.read("/sys/class/net/lo/address")).toBe("00:00:00:00:00:00\n");
+  expect(await sandbox.files.read("/sys/devices/system/cpu/online")).toMatch(/^0[-,\d]*\n$/);
 });

@@ -1,12 +1,15 @@
 import { expect } from "vitest";
 import { test } from "../support/fixtures.ts";
 import { background, resultOf, sh } from "../support/shell.ts";
-import { COUNT_FORKS, expectToWork } from "./probes.ts";
+import { COUNT_FORKS, expectToWork, roomForProcesses } from "./probes.ts";
 
 const processCount = async (sandbox) => Number(await sh(sandbox, "ls -d /proc/[0-9]* | wc -l"));
 
-test("a fork bomb leaves its neighbour answering, and can be killed", async ({ create }) => {
-  const [sandbox, neighbour] = await Promise.all([create({ cpuCount: 1 }), create()]);
+test("a fork bomb leaves its neighbour answering, and can be killed", async ({ create, traits }) => {
+  const [sandbox, neighbour] = await Promise.all([
+    create({ cpuCount: 1, ...roomForProcesses(traits) }),
+    create(),
+  ]);
   expect(Number(await sh(sandbox, COUNT_FORKS))).toBeLessThan(1024);
 
   // At the limit it waits before it tries again, as bash's does. One that never waits can stall its neighbours: see the lane's docs.

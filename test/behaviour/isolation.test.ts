@@ -82,12 +82,12 @@ test("no other sandbox, now or later, sees what one changed", async ({ create })
 
 test("sandboxes share no processes or IPC objects", async ({ create }) => {
   const [first, second] = await Promise.all([create(), create()]);
-  await sh(first, "ipcmk --queue; sleep 600 &");
+  await sh(first, "ipcmk --semaphore 1; sleep 600 &");
   await expect.poll(() => countProcesses(first, "sleep 600")).toBe(1);
 
   expect(await countProcesses(second, "sleep 600")).toBe(0);
-  expect(await sh(first, "ipcs -q")).toContain("0x");
-  expect(await sh(second, "ipcs -q")).not.toContain("0x");
+  expect(await sh(first, "ipcs -s")).toContain("0x");
+  expect(await sh(second, "ipcs -s")).not.toContain("0x");
 });
 
 test("loopback is the only interface that is up, and every route ends there", async ({ sandbox }) => {

@@ -118,7 +118,7 @@ test("an id that never existed has no reason", async ({ server }) => {
   expect(await endReasonOf(server, id)).toBeUndefined();
 });
 
-test("the events tell a sandbox's story in order, and outlast it", async ({ server, sandbox }) => {
+test("the events tell a sandbox's story in order, and outlast it", async ({ server, sandbox, traits }) => {
   const path = `/sandboxes/${sandbox.sandboxId}`;
   const events = async () => (await server.api("GET", `${path}/events`)).body;
   await sandbox.setTimeout(900_000);
@@ -132,7 +132,7 @@ test("the events tell a sandbox's story in order, and outlast it", async ({ serv
   expect(story).toMatchObject([
     { type: "sandbox.created" },
     { type: "sandbox.timeout_set" },
-    { type: "sandbox.resized" },
+    ...(traits.canResize ? [{ type: "sandbox.resized" }] : []),
     { type: "command.started" },
     { type: "sandbox.ended", data: { reason: "killed" } },
   ]);

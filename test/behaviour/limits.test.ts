@@ -1,9 +1,12 @@
 import { expect } from "vitest";
 import { test } from "../support/common-server.ts";
+import { endReasonOf, needs } from "../support/fixtures.ts";
+import { cpuSecondsOf } from "../support/host.ts";
 import { attempt, background, python, resultOf, sh, waitFor } from "../support/shell.ts";
-import { COUNT_FORKS, expectToWork } from "./probes.ts";
+import { COUNT_FORKS, expectToWork, roomForProcesses } from "./probes.ts";
 
-test("a command that runs out of memory dies alone, and is told why", async ({ sandbox }) => {
+test("a command that runs out of memory dies alone, and is told why", async ({ sandbox, traits, skip }) => {
+  needs(traits.outOfMemoryKills === "command", "the death of one command", skip);
   const bystander = await background(sandbox, "sleep 600");
 
   const result = await attempt(sandbox, `python3 -c 'b"x" * (2 << 30)'`);
@@ -15,7 +18,22 @@ test("a command that runs out of memory dies alone, and is told why", async ({ s
   await expectToWork(sandbox);
 });
 
-test("the reason is given when a script's child runs out, and not for a later kill", async ({ create }) => {
+test("where it is the sandbox that dies, its record says why", async ({ server, create, traits, skip }) => {
+  needs(traits.outOfMemoryKills === "sandbox", "the death of the whole sandbox", skip);
+  const [sandbox, neighbour] = await Promise.all([create({ memoryMB: 128 }), create()]);
+
+  await expect(sh(sandbox, `python3 -c 'b"x" * (1 << 30)'`)).rejects.toThrow();
+
+  await expect.poll(() => endReasonOf(server, sandbox.sandboxId)).toBe("out_of_memory");
+  await expectToWork(neighbour);
+});
+
+test("the reason is given when a script's child runs out, and not for a later kill", async ({
+  create,
+  traits,
+  skip,
+}) => {
+  needs(traits.outOfMemoryKills === "command", "the death of one command", skip);
   const sandbox = await create({ memoryMB: 128 });
 
   const script = await attempt(sandbox, `python3 -c 'b"x" * (1 << 30)' || exit $?`);
@@ -24,7 +42,12 @@ test("the reason is given when a script's child runs out, and not for a later ki
   expect(await attempt(sandbox, "kill -KILL $$")).toMatchObject({ error: "signal: killed", stderr: "" });
 });
 
-test("many small processes of root's that exhaust memory do not end the sandbox", async ({ create }) => {
+test("many small processes of root's that exhaust memory do not end the sandbox", async ({
+  create,
+  traits,
+  skip,
+}) => {
+  needs(traits.outOfMemoryKills === "command", "the death of one command", skip);
   const sandbox = await create({ memoryMB: 128 });
   const swarm = `for i in $(seq 100); do perl -e '$x = "x" x (2 << 20); sleep 600' & done; wait -n`;
 
@@ -34,16 +57,20 @@ test("many small processes of root's that exhaust memory do not end the sandbox"
   await expectToWork(sandbox);
 });
 
-test("root cannot have more than 1024 processes", async ({ sandbox }) => {
+test("root cannot have more than 1024 processes", async ({ create, traits }) => {
+  const sandbox = await create(roomForProcesses(traits));
   const forks = Number(await sh(sandbox, COUNT_FORKS, { user: "root" }));
 
   expect(forks).toBeGreaterThan(900);
   expect(forks).toBeLessThan(1024);
 });
 
-test("the limit is the sandbox's, so a second command gets no processes of its own", async ({ sandbox }) => {
-  // Each child stays a zombie, which costs a process and no memory.
-  const hoard = `$| = 1; for (1 .. 2000) { fork // last or exit } print "full"; sleep 600`;
+test("the limit is the sandbox's, so a second command gets no processes of its own", async ({
+  create,
+  traits,
+}) => {
+  const sandbox = await create(roomForProcesses(traits));
+  const hoard = `$| = 1; for (1 .. 2000) { fork // last or sleep 600 and exit } print "full"; sleep 600`;
   const hoarder = await background(sandbox, `exec perl -e '${hoard}'`);
   await expect.poll(() => hoarder.stdout).toBe("full");
 
@@ -63,11 +90,14 @@ for _ in range(4):
         os.sched_setaffinity(0, range(os.cpu_count()))
         while time.monotonic() - start < 2: pass
         os._exit(0)
-used = sum(sum(os.wait3(0)[2][:2]) for _ in range(4))
-print(used / (time.monotonic() - start))`;
+for _ in range(4): os.wait()`;
+  const [startedAt, usedBefore] = [performance.now(), cpuSecondsOf(sandbox.sandboxId)];
 
+  await sh(sandbox, python(program), { user: "root" });
+
+  const cores = (cpuSecondsOf(sandbox.sandboxId) - usedBefore) / ((performance.now() - startedAt) / 1000);
+  expect(cores).toSatisfy((share: number) => share > 0 && share < 1.2);
   expect(await sh(sandbox, "nproc")).toBe("1");
-  expect(Number(await sh(sandbox, python(program), { user: "root" }))).toBeLessThan(1.2);
 });
 
 test.for(["/home/user", "/tmp", "/usr"])(
@@ -103,7 +133,12 @@ test("the smallest sandbox still works with every tmpfs full", async ({ create }
   await expectToWork(sandbox);
 });
 
-test("a command that fails while another runs out of memory keeps its own stderr", async ({ create }) => {
+test("a command that fails while another runs out of memory keeps its own stderr", async ({
+  create,
+  traits,
+  skip,
+}) => {
+  needs(traits.outOfMemoryKills === "command", "the death of one command", skip);
   const sandbox = await create({ memoryMB: 128 });
   const bystander = await background(sandbox, `${waitFor("finish")}; exit 3`);
 

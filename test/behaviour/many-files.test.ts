@@ -3,7 +3,7 @@ import { expect } from "vitest";
 import { IS_LONG_RUN } from "../layers/seeds.ts";
 import { test } from "../support/common-server.ts";
 import { createOn, envdOf } from "../support/fixtures.ts";
-import { hostPid, MiB, peakResidentMiB } from "../support/host.ts";
+import { signalRuntime, MiB, peakResidentMiB } from "../support/host.ts";
 import { failureOf, sh } from "../support/shell.ts";
 
 test("downloads that are not being read hold up no other kind of call", async ({ sandbox }) => {
@@ -42,7 +42,6 @@ test("an upload of many small files waits for a sandbox that is slow to take the
   sandbox,
   envd,
 }) => {
-  const agent = hostPid(sandbox.sandboxId, 1);
   const [mostFiles, abort] = [8000, new AbortController()];
   let sent = 0;
   const body = new ReadableStream({
@@ -51,13 +50,13 @@ test("an upload of many small files waits for a sandbox that is slow to take the
     },
   });
 
-  process.kill(agent, "SIGSTOP");
+  signalRuntime(sandbox.sandboxId, "SIGSTOP");
   const upload = failureOf(envd.http("POST", "/files", { body, headers: MULTIPART, signal: abort.signal }));
   try {
     for (let before = -1; sent < 10 || sent > before; await sleep(500)) before = sent;
     expect(sent * SMALL_BYTES).toBeLessThan(64 * MiB);
   } finally {
-    process.kill(agent, "SIGCONT");
+    signalRuntime(sandbox.sandboxId, "SIGCONT");
   }
 
   await expect.poll(() => sandbox.files.exists("many/10")).toBe(true);

@@ -2,10 +2,9 @@
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Sandbox } from "e2b";
-import { expect, type TestContext } from "vitest";
-import { test } from "../layers/fixtures.ts";
+import { expect } from "vitest";
 import { NO_STRAYS, rowsOf, strays } from "../layers/holdings.ts";
-import { skipWithout, type Traits } from "../support/fixtures.ts";
+import { createOn, needs, test } from "../support/fixtures.ts";
 import { killRuntime, NO_TRACES, processesIn, tracesOf } from "../support/host.ts";
 import { becomes, committedMiB, conditionOf, eventsOf, visit, WAKES } from "../support/lifecycle.ts";
 import { reboot } from "../support/reboot.ts";
@@ -36,8 +35,12 @@ async function ask(server: TestServer, sandbox: Sandbox) {
   return { count: Number(count), identity };
 }
 
-function needMemory({ name, snapshotKeeps }: Traits, skip: TestContext["skip"]): void {
-  if (snapshotKeeps !== "memory") skipWithout("memory", `the ${name} lane cannot write memory down`, skip);
+/** The template has no machine id until something, such as D-Bus, makes one. */
+async function startCounting(server: TestServer): Promise<Sandbox> {
+  const sandbox = await createOn(server, { metadata: COUNTER });
+  await sandbox.files.write("/etc/machine-id", `${"a".repeat(32)}\n`, { user: "root" });
+  await sandbox.files.write("note", "kept");
+  return sandbox;
 }
 
 /** As if it had been saved under another version of its runtime. Returns a function that undoes it. */
@@ -54,19 +57,17 @@ function spoilMemoryIn(folder: string): () => void {
 
 test("forks and clones go on from their source's memory, each as a machine of its own", async ({
   server,
-  team,
   traits,
   skip,
 }) => {
-  needMemory(traits, skip);
-  const source = await team.create({ metadata: COUNTER });
-  await source.files.write("note", "kept");
+  needs(traits.snapshotKeeps === "memory", "copies of memory", skip);
+  const source = await startCounting(server);
   const first = await ask(server, source);
 
   const forks = (await source.fork({ count: 2 })) as Sandbox[];
   const { snapshotId } = await source.createSnapshot({ mode: "full" });
-  const clone = await team.start(snapshotId, { metadata: { "glovebox.memory": "true" } });
-  await Sandbox.deleteSnapshot(snapshotId, team.sdk);
+  const clone = await createOn(server, { template: snapshotId, metadata: { "glovebox.memory": "true" } });
+  await Sandbox.deleteSnapshot(snapshotId, server.sdk);
 
   const answers = await Promise.all([...forks, clone, source].map((each) => ask(server, each)));
   expect(answers.map(({ count }) => count)).toEqual([2, 2, 2, 2]);
@@ -80,20 +81,18 @@ test("forks and clones go on from their source's memory, each as a machine of it
     expect(await eventsOf(server, source, type)).toMatchObject([
       { memory: true, stillMs: expect.any(Number) },
     ]);
-  await team.killAll();
+  await Promise.all([...forks, clone, source].map((each) => each.kill()));
   await expect.poll(() => strays(server)).toEqual(NO_STRAYS);
 });
 
 test("a pause frees the host's memory and outlives a reboot, and memory that does not suit offers the files", async ({
   server,
-  team,
   traits,
   skip,
 }) => {
-  needMemory(traits, skip);
+  needs(traits.snapshotKeeps === "memory", "copies of memory", skip);
   const before = await committedMiB(server);
-  const sandbox = await team.create({ metadata: COUNTER });
-  await sandbox.files.write("note", "kept");
+  const sandbox = await startCounting(server);
   await ask(server, sandbox);
 
   await sandbox.pause();
@@ -108,11 +107,17 @@ test("a pause frees the host's memory and outlives a reboot, and memory that doe
   repair();
   expect((await ask(server, await sandbox.connect())).count).toBe(2);
 
-  const [{ stack }] = rowsOf(server, "snapshots", team.id);
+  const [{ stack }] = rowsOf(server, "snapshots");
   spoilMemoryIn(join(server.home.layers, JSON.parse(stack).memory.layer));
-  expect((await failureOf(team.start(snapshotId))).message).toMatch(/an older runtime.*glovebox\.memory/);
-  const fromFiles = await team.start(snapshotId, { metadata: { "glovebox.memory": "false" } });
+  expect((await failureOf(createOn(server, { template: snapshotId }))).message).toMatch(
+    /an older runtime.*glovebox\.memory/,
+  );
+  const fromFiles = await createOn(server, {
+    template: snapshotId,
+    metadata: { "glovebox.memory": "false" },
+  });
   expect(await fromFiles.files.read("note")).toBe("kept");
+  await Promise.all([sandbox.kill(), fromFiles.kill()]);
 });
 
 test("a killed runtime ends or stores its sandbox with that reason, and leaks nothing", async ({

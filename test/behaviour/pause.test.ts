@@ -178,7 +178,7 @@ test("one with a volume is frozen in the host's memory, and comes back with its 
 
 test("a persistent sandbox whose runtime is killed is stored, and wakes", async ({ server, create }) => {
   const sandbox = await create({ metadata: PERSISTENT });
-  await sh(sandbox, "echo kept > note");
+  await sh(sandbox, "echo kept > note; sync note .");
 
   killRuntime(sandbox.sandboxId);
 

@@ -1,5 +1,6 @@
 /** What the tests of limits ask of a sandbox. */
 import { expect } from "vitest";
+import type { Traits } from "../support/fixtures.ts";
 import { sh } from "../support/shell.ts";
 
 // It stops by itself, so that a missing limit fails the test and does the host no harm.
@@ -9,6 +10,11 @@ export const COUNT_FORKS = `perl -e '
   print scalar @children;
   kill "KILL", @children;
   1 while wait > 0'`;
+
+/** Where memory ends the whole sandbox, it must not run out before the processes do. */
+export function roomForProcesses({ outOfMemoryKills }: Traits) {
+  return outOfMemoryKills === "sandbox" ? { memoryMB: 4096 } : {};
+}
 
 export async function expectToWork(sandbox) {
   await sandbox.files.write("check", "working");

@@ -48,10 +48,12 @@ test("Ctrl-C interrupts the foreground job and leaves the shell", async ({ sandb
   await terminal.shows("status=130");
 });
 
-test("sudo and /dev/tty work in a terminal", async ({ sandbox }) => {
+test("sudo and /dev/tty work in a terminal", async ({ sandbox, traits }) => {
   const terminal = await openTerminal(sandbox);
 
-  await terminal.type("echo uid=$(sudo id -u) > /dev/tty\n");
+  await terminal.type(
+    `echo uid=$(sudo id -u) > ${traits.lacks.includes("dev-tty") ? "$(tty)" : "/dev/tty"}\n`,
+  );
 
   await terminal.shows("uid=0");
 });

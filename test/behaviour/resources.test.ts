@@ -1,6 +1,6 @@
 import { expect } from "vitest";
 import { test } from "../support/common-server.ts";
-import { lane } from "../support/fixtures.ts";
+import { lane, needs } from "../support/fixtures.ts";
 import { MiB } from "../support/host.ts";
 import { attempt, background, python, sh } from "../support/shell.ts";
 
@@ -37,7 +37,21 @@ test("the REST API takes them as fields, down to the smallest sizes", async ({ s
   expect((await server.api("GET", `/sandboxes/${body.sandboxID}`)).body).toMatchObject(smallest);
 });
 
-test("CPUs are resized while the sandbox runs", async ({ server, create }) => {
+test("a resize is done, or refused with a lane that can, as the descriptor says", async ({
+  server,
+  sandbox,
+  traits,
+}) => {
+  const refusal = { status: 400, body: { message: expect.stringContaining("container") } };
+
+  expect(await resize(server, sandbox, { memoryMB: 256 })).toMatchObject(
+    traits.canResize ? { status: 200 } : refusal,
+  );
+  expect(await sandbox.getInfo()).toMatchObject({ memoryMB: traits.canResize ? 256 : 512 });
+});
+
+test("CPUs are resized while the sandbox runs", async ({ server, create, traits, skip }) => {
+  needs(traits.canResize, "resizing", skip);
   const sandbox = await create({ cpuCount: 1 });
 
   expect(await resize(server, sandbox, { cpuCount: 2 })).toMatchObject({
@@ -51,7 +65,8 @@ test("CPUs are resized while the sandbox runs", async ({ server, create }) => {
   expect(await sandbox.getInfo()).toMatchObject({ cpuCount: 1 });
 });
 
-test("memory is resized while the sandbox runs", async ({ server, create }) => {
+test("memory is resized while the sandbox runs", async ({ server, create, traits, skip }) => {
+  needs(traits.canResize, "resizing", skip);
   const sandbox = await create({ memoryMB: 128 });
   const sleeper = await background(sandbox, "sleep 600");
 
@@ -64,7 +79,13 @@ test("memory is resized while the sandbox runs", async ({ server, create }) => {
   expect(await sandbox.commands.list()).toMatchObject([{ pid: sleeper.pid }]);
 });
 
-test("shrinking below what is in use is refused, and changes nothing", async ({ server, sandbox }) => {
+test("shrinking below what is in use is refused, and changes nothing", async ({
+  server,
+  sandbox,
+  traits,
+  skip,
+}) => {
+  needs(traits.canResize, "resizing", skip);
   const program = `data = b"x" * (300 << 20); print("holding", flush=True); input(); print(len(data) >> 20)`;
   const holder = await background(sandbox, `python3 -c '${program}'`, { stdin: true });
   await expect.poll(() => holder.stdout).toBe("holding\n");
@@ -79,7 +100,8 @@ test("shrinking below what is in use is refused, and changes nothing", async ({ 
   expect((await holder.wait()).stdout).toBe("holding\n300\n");
 });
 
-test("cached files do not count as memory in use", async ({ server, sandbox }) => {
+test("cached files do not count as memory in use", async ({ server, sandbox, traits, skip }) => {
+  needs(traits.canResize, "resizing", skip);
   await sh(sandbox, "head -c 200M /dev/zero > big && sync big && cat big > /dev/null");
 
   expect(await resize(server, sandbox, { memoryMB: 128 })).toMatchObject({ status: 200 });

@@ -1,10 +1,13 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { Sandbox } from "e2b";
 import { expect } from "vitest";
-import { until } from "../support/deadlines.ts";
+import { scaled } from "../support/deadlines.ts";
 import { lane, test } from "../support/fixtures.ts";
-import { hostPid, isAlive, MiB, processesIn, statusField } from "../support/host.ts";
+import { MiB } from "../support/host.ts";
 import { committedMiB, eventsOf, FILES_ONLY } from "../support/lifecycle.ts";
-import { attempt, countProcesses, sh } from "../support/shell.ts";
+import { attempt, background, countProcesses, sh } from "../support/shell.ts";
+
+const DOWN_S = scaled(2);
 
 function servicesOf(server, { sandboxId }) {
   const path = `/sandboxes/${sandboxId}/services`;
@@ -89,17 +92,23 @@ test("the agent restarts one that fails, without its children, also while the se
   server,
   create,
 }) => {
-  const command = "sleep 601 & setsid sleep 602 & (setsid sleep 603 &); echo $$ > pid; exec sleep 600";
+  const command =
+    "date +%s%3N >> runs; sleep 601 & setsid sleep 602 & (setsid sleep 603 &); echo $$ > pid; exec sleep 600";
   const sandbox = await create({ metadata: { "glovebox.service.flaky": command } });
-  const sleepers = () => processesIn(sandbox.sandboxId).filter((pid) => statusField(pid, "Name") === "sleep");
-  await until("the first run", () => sleepers().length === 4);
-  const [first, main] = [sleepers(), hostPid(sandbox.sandboxId, Number(await sh(sandbox, "cat pid")))];
+  const sleepers = async () =>
+    (await attempt(sandbox, "pgrep -f '^sleep 60'")).stdout.split("\n").filter(Boolean);
+  await expect.poll(sleepers).toHaveLength(4);
+  const first = await sleepers();
+  await background(sandbox, `sleep ${DOWN_S / 4}; kill $(cat pid)`);
 
   await server.crash();
-  process.kill(main, "SIGTERM");
+  await sleep(1000 * DOWN_S);
+  const backAt = Date.now();
 
-  await until("the second run", () => !first.some(isAlive) && sleepers().length === 4);
   await server.restart();
+  await expect.poll(sleepers).toHaveLength(4);
+  expect((await sleepers()).filter((pid) => first.includes(pid))).toEqual([]);
+  expect(Number(await sh(sandbox, "tail -n +2 runs"))).toBeLessThan(backAt);
   const services = servicesOf(server, sandbox);
   expect(await services.log("flaky")).toMatch(
     /starting\n.*ended by signal 15; restarting in 100 ms\n.*starting\n$/,

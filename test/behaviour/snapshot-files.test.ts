@@ -1,11 +1,14 @@
 /** What snapshots keep of files, through merges and the blob store, and what `diff` says of them. */
 import fc from "fast-check";
 import { expect } from "vitest";
+import { diskBytesOf } from "../../src/images/files.ts";
 import { filesOf, test } from "../layers/fixtures.ts";
 import { layersOf, NO_STRAYS, removeWorkingCopies, strays } from "../layers/holdings.ts";
 import { differences, type Listing, listingOf } from "../layers/listing.ts";
 import { IS_LONG_RUN, LENGTH, sample } from "../layers/seeds.ts";
 import { scaled } from "../support/deadlines.ts";
+import type { Traits } from "../support/fixtures.ts";
+import { MiB } from "../support/host.ts";
 import { background, failureOf, python, sh } from "../support/shell.ts";
 
 const MAX_LAYERS = 6;
@@ -24,7 +27,14 @@ ACL = acl((1, 7, -1), (2, 6, 4321), (4, 0, -1), (16, 6, -1), (32, 0, -1))
 BIND_CAPABILITY = struct.pack("<5I", 0x2000001, 1 << 10, 0, 0, 0)
 `;
 
-const ODDITIES = `${TOOLS}
+/** Leaves out what a lane's kernel lacks. */
+const without = ({ lacks }: Traits) =>
+  [
+    lacks.includes("extended-attributes") ? "os.setxattr = lambda *_: None" : "",
+    lacks.includes("stored-fifos") ? "os.mkfifo = write" : "",
+  ].join("\n");
+
+const oddities = (traits: Traits) => `${TOOLS}${without(traits)}
 os.makedirs("/new/empty"); os.chdir("/new")
 write("owned"); os.chown("owned", 1234, 65533); os.chmod("owned", 0)
 shutil.copy("/usr/bin/id", "setuid"); os.chown("setuid", 1234, 5678); os.chmod("setuid", 0o6755)
@@ -50,7 +60,7 @@ for path, ns in ("owned", -10**15 - 1), ("shared", 5 * 10**18 + 1), ("dangling",
     os.utime(path, ns=(ns, ns), follow_symlinks=False)
 `;
 
-const mutations = (seed: number) => `${TOOLS}
+const mutations = (seed: number, traits: Traits) => `${TOOLS}${without(traits)}
 import contextlib, random
 random.seed(${seed})
 def pick(*kinds):
@@ -103,18 +113,20 @@ for _ in range(25):
 test("owners, modes, times, links, holes, attributes, odd names and deletions are all kept", async ({
   server,
   team,
+  traits,
 }) => {
   const source = await team.create();
-  const listing = await listingOf(source, ROOTS, ODDITIES);
+  const listing = await listingOf(source, ROOTS, oddities(traits));
   const check = async (snapshot: string) => {
     const clone = await team.start(snapshot);
     expect(await listingOf(clone, ROOTS)).toEqual(listing);
     expect(await sh(clone, "/new/setuid -u; /new/capable /proc/self/status | grep CapPrm")).toMatch(
-      /^1234\n.*0400$/,
+      traits.lacks.includes("setuid") ? /^1000\n.*0000$/ : /^1234\n.*0400$/,
     );
-    expect(await sh(clone, "stat -c '%s %b' /sparse; tail -c +549755813889 /sparse | head -c 6")).toMatch(
-      /^1099511627776 \d\d?\nisland$/,
+    expect(await sh(clone, "stat -c %s /sparse; tail -c +549755813889 /sparse | head -c 6")).toBe(
+      "1099511627776\nisland",
     );
+    expect(await diskBytesOf(server.home.layers)).toBeLessThan(64 * MiB);
     await clone.kill();
   };
 
@@ -226,7 +238,7 @@ test("a diff whose paths would fill the server's memory is refused", async ({ te
 test(
   "after random changes, every clone has its source's files, and diff tells their history",
   { timeout: scaled(240_000) * LENGTH },
-  async ({ server, team }) => {
+  async ({ server, team, traits }) => {
     const step = fc.record({
       seed: fc.nat(),
       earlier: fc.nat(),
@@ -236,7 +248,7 @@ test(
     const history: { snapshot?: string; listing: Listing }[] = [{ listing: await listingOf(source, ROOTS) }];
 
     for (const [index, { seed, earlier, next }] of sample(step, 8).entries()) {
-      const listing = await listingOf(source, ROOTS, mutations(seed));
+      const listing = await listingOf(source, ROOTS, mutations(seed, traits));
       const snapshot = await filesOf(source);
       const clone = await team.start(snapshot);
       expect(await listingOf(clone, ROOTS), `step ${index}`).toEqual(listing);

@@ -154,7 +154,7 @@ test("a clone has the memory only if its request suits that, and a service that 
   expect(await start({ memoryMB: 256 })).toMatchObject({ status: 201, body: { memory: false } });
   expect(await start({ memoryMB: 256, memory: true })).toMatchObject({ status: 400 });
   const exported = await team.api("GET", `/snapshots/${templateID}/export?template=false`);
-  expect(exported.headers["glovebox-omitted"]).toBe(hasMemory ? "memory" : "");
+  expect(exported.headers.get("glovebox-omitted")).toBe(hasMemory ? "memory" : "");
 });
 
 test("a command's timeout still runs out after a snapshot of its sandbox", async ({ team }) => {

@@ -120,12 +120,14 @@ test.for(TABLE.filter((row) => row.lane === lane))(
       await link.sendStdin(request);
       await expect.poll(() => link.stdout.split(site.greeting)).toHaveLength(3);
     }
+    const isLinked = async () => (await sandbox.commands.list()).some(({ pid }) => pid === link.pid);
+    await expect.poll(isLinked).toBe(survives.connections);
     await curl(sandbox, `${BEARER} https://${site.name}`);
     expect({
       memory: await sandbox.files.exists("/dev/shm/note"),
       processes: (await countProcesses(sandbox, "sleep 600")) === 1,
       files: await sandbox.files.exists("note"),
-      connections: (await sandbox.commands.list()).some(({ pid }) => pid === link.pid),
+      connections: await isLinked(),
       secrets: seen(site).at(-1) === `Bearer ${secret.value}`,
     }).toEqual(survives);
     await Promise.all([source.kill(), sandbox.kill()]);

@@ -1,6 +1,7 @@
 import { createHash, randomBytes } from "node:crypto";
 import { AuthenticationError, Volume, VolumeNotFoundError, VolumePathNotFoundError } from "e2b";
 import { expect } from "vitest";
+import { needs } from "../support/fixtures.ts";
 import { sha256 } from "../support/data.ts";
 import { MiB, peakResidentMiB } from "../support/host.ts";
 import { failureOf, sh } from "../support/shell.ts";
@@ -141,7 +142,13 @@ test("owners, modes and times are those that a sandbox sees", async ({ volume, c
   expect(await volume.updateMetadata("/", { gid: 9 })).toMatchObject({ name: "/", gid: 9 });
 });
 
-test("links and dots resolve inside the volume, and a pipe is not read", async ({ volume, create }) => {
+test("links and dots resolve inside the volume, and a pipe is not read", async ({
+  volume,
+  create,
+  traits,
+  skip,
+}) => {
+  needs(!traits.lacks.includes("stored-fifos"), "FIFOs on a disk", skip);
   const sandbox = await create({ volumeMounts: { "/data": volume } });
   await sh(
     sandbox,

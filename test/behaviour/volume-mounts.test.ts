@@ -17,6 +17,7 @@ libc, path = ctypes.CDLL(None), b"/mnt/data"
 MS_REMOUNT, MS_BIND, MS_NODEV, MS_NOATIME, NEW_USER_AND_MOUNTS = 32, 4096, 4, 1024, 0x10020000
 remount = lambda flags: libc.mount(None, path, None, MS_REMOUNT | MS_NODEV | MS_NOATIME | flags, None)
 results = [remount(0), remount(MS_BIND), libc.umount(path)]
+if results[2] == 0: libc.mount(b"volumes", path, b"virtiofs", 0, None); libc.mount(path + b"/0", path, None, MS_BIND, None)
 libc.unshare(NEW_USER_AND_MOUNTS)
 print(*results, remount(MS_BIND), os.statvfs(path).f_flag & os.ST_RDONLY == 0)`;
 
@@ -24,6 +25,7 @@ test("two sandboxes write one volume, and a third, root included, can only read 
   server,
   volume,
   create,
+  traits,
 }) => {
   const [first, second, reader] = await Promise.all([
     create(at(volume)),
@@ -36,14 +38,21 @@ test("two sandboxes write one volume, and a third, root included, can only read 
   expect(await sh(reader, "cat /mnt/data/log; stat -c %U /mnt/data/log")).toBe("first\nsecond\nuser");
   expect(await volume.readFile("log")).toBe("first\nsecond\n");
   await first.commands.run("flock /mnt/data/log sleep infinity", { background: true, timeoutMs: 0 });
-  await expect.poll(async () => (await attempt(second, "flock -n shared/log true")).exitCode).toBe(1);
+  await expect.poll(async () => (await attempt(first, "flock -n /mnt/data/log true")).exitCode).toBe(1);
+  expect((await attempt(second, "flock -n shared/log true")).exitCode).toBe(
+    traits.lacks.includes("shared-locks") ? 0 : 1,
+  );
 
   for (const command of ["touch new", "echo x >> log", "rm log", "chmod 0 log", "chown 0 ."]) {
     const { stderr } = await attempt(reader, command, { user: "root", cwd: "/mnt/data" });
     expect(stderr, command).toContain("Read-only file system");
   }
-  expect(await sh(reader, python(REMOUNT), { user: "root" })).toBe("-1 -1 -1 -1 False");
   expect(await messageOf(reader.files.write("/mnt/data/new", ""))).toContain("read-only");
+  const remounts = await sh(reader, python(REMOUNT), { user: "root" });
+  // Another kernel may let root have its way. It is the host that refuses the writes.
+  expect(remounts).toMatch(traits.boundary === "shared-kernel" ? "-1 -1 -1 -1 False" : /(True|False)$/);
+  await attempt(reader, "echo x >> /mnt/data/log; touch /mnt/data/new", { user: "root" });
+  expect(await volume.readFile("log")).toBe("first\nsecond\n");
   expect(await namesIn(server, volume)).toEqual(["log"]);
   expect((await server.api("GET", `/sandboxes/${reader.sandboxId}`)).body.volumeMounts).toEqual([
     { name: volume.name, path: "/mnt/data", readOnly: true },

@@ -64,6 +64,11 @@ export function skipWithout(feature: string, reason: string, skip: TestContext["
   return skip(reason);
 }
 
+/** Skips a test of something that the lane's descriptor does not offer. */
+export function needs(isOffered: boolean, what: string, skip: TestContext["skip"]): void {
+  if (!isOffered) skipWithout(what, `the ${lane} lane's descriptor does not offer ${what}`, skip);
+}
+
 export function showLogOnFailure(server: TestServer, task: TestContext["task"], from = 0): void {
   const log = server.log().slice(from);
   if (task.result?.state === "fail" && log) console.error(`The server's log:\n${log.slice(-4000)}`);

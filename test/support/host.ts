@@ -69,9 +69,22 @@ export function hostPid(sandboxId: string, innerPid: number): number {
   return pid;
 }
 
+/** Signals from outside whatever runs the sandbox in its lane. */
+export function signalRuntime(sandboxId: string, signal: NodeJS.Signals): void {
+  for (const pid of processesIn(sandboxId)) unlessGone(() => process.kill(pid, signal), false);
+}
+
 /** Kills from outside whatever runs the sandbox in its lane. */
 export function killRuntime(sandboxId: string): void {
-  for (const pid of processesIn(sandboxId)) unlessGone(() => process.kill(pid, "SIGKILL"), false);
+  signalRuntime(sandboxId, "SIGKILL");
+}
+
+/** All that a sandbox has used, by the host's count. */
+export function cpuSecondsOf(sandboxId: string): number {
+  const folders = cgroupsNamed(sandboxId).filter((path) => path.endsWith(sandboxId));
+  const [nanoseconds] = folders.map((path) => read(join(path, "cpuacct.usage"))).filter(Boolean);
+  if (nanoseconds) return Number(nanoseconds) / 1e9;
+  return Number(/usage_usec (\d+)/.exec(read(join(folders[0]!, "cpu.stat")))![1]) / 1e6;
 }
 
 export function mountsNaming(text: string): string[] {

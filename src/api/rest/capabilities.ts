@@ -29,6 +29,7 @@ const Lane = z.object({
   rootOwnsKernel: z
     .boolean()
     .describe("Whether root inside commands its kernel, and so can mount, make namespaces and run Docker."),
+  lacks: z.array(z.string()).describe("What Linux has and its sandboxes do not."),
   gpu: z.string(),
   limits: z.object({ default: Size, min: Size, max: Size, processes: z.int(), sharedMemoryMB: z.int() }),
 });

@@ -15,6 +15,7 @@ const traits: LaneTraits = {
   canResize: true,
   outOfMemoryKills: "command",
   rootOwnsKernel: false,
+  lacks: [],
   gpu: "none",
 };
 

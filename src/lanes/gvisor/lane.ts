@@ -1,7 +1,7 @@
 /** The gvisor lane: a kernel in user space for each sandbox, on the container lane's root, disk and volumes. */
 import { readdir } from "node:fs/promises";
 import { type LaneKind, sandboxesFolderOf, usualLimits } from "../ground.ts";
-import type { LaneTraits } from "../lane.ts";
+import { FEATURES, type LaneTraits } from "../lane.ts";
 import type { Shared } from "../oci/machine.ts";
 import { GvisorMachine } from "./machine.ts";
 import { findRunsc } from "./runsc.ts";
@@ -17,6 +17,7 @@ const traits: LaneTraits = {
   canResize: false,
   outOfMemoryKills: "sandbox",
   rootOwnsKernel: false,
+  lacks: [...FEATURES],
   gpu: "none",
 };
 
@@ -30,6 +31,8 @@ export const GVISOR: LaneKind = {
     const equipment = { runsc, sudoLayer: makeSudoLayer(ground.lanesFolder) };
     return {
       descriptor: { ...traits, limits, runtime: `runsc ${runsc.version}`, available: true },
+      // systrap polls, whatever the sandbox does.
+      restingCpuShare: 0.05,
       boot: (id, blueprint) => new GvisorMachine(id, shared, equipment).create(blueprint),
       recover: async () =>
         (await readdir(sandboxesFolder)).map((id) => new GvisorMachine(id, shared, equipment)),

@@ -83,7 +83,7 @@ export function planGvisor(
 
 /** The host has mounted it there already. As a mount of its own it is not cached, so others' writes show at once. */
 function volumeMount({ path, isReadOnly }: Mount): object {
-  return mount(path, "bind", ["rbind", isReadOnly ? "ro" : "rw"], join(ROOT, path));
+  return mount(path, "bind", ["rbind", isReadOnly ? "ro" : "rw", "dcache=0"], join(ROOT, path));
 }
 
 function memorySteps(memory: string): Step[] {

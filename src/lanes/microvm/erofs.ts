@@ -5,8 +5,8 @@ import { mkdir, mkdtemp, readFile, rename, rm, stat, statfs, writeFile } from "n
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import pLimit from "p-limit";
-import { hasCode } from "../../errors.ts";
-import { diskBytesOf, namesIn } from "../../images/files.ts";
+import { GloveboxError, hasCode, messageOf } from "../../errors.ts";
+import { apparentBytesOf, diskBytesOf, namesIn } from "../../images/files.ts";
 import type { Kit } from "../../images/kits.ts";
 import { stageSteps } from "../container/stage.ts";
 import type { Ground } from "../ground.ts";
@@ -17,6 +17,9 @@ import { bind, jailSteps } from "./jail.ts";
 
 const [IMAGE, RECORD] = ["layer.erofs", "record.json"];
 const RESERVE_BYTES = 1024 * MIB;
+/** A sandbox chooses what is in a layer, so its image may take only twice its size, and this much. */
+const SLACK_BYTES = 512 * MIB;
+const MKFS_MEMORY_BYTES = 4096 * MIB;
 const SWEEP_MS = 30_000;
 /** Another server may share the folder, and be at work on a draft. */
 const DRAFT_LIFETIME_MS = 3600_000;
@@ -24,6 +27,9 @@ const DRAFT_LIFETIME_MS = 3600_000;
 /** With no time or id of its own, the same layer gives the same bytes on any host. */
 const MKFS =
   "/usr/bin/mkfs.erofs --quiet -b4096 -T0 --mkfs-time -U00000000-0000-0000-0000-000000000001".split(" ");
+
+/** It keeps holes of this size and more, but writes all data twice. */
+const KEEP_HOLES = `--chunksize=${MIB}`;
 
 interface ImageRecord extends Omit<Extent, "path"> {
   layerFolder: string;
@@ -65,27 +71,36 @@ export class ErofsCache {
 
   async #make(layerFolder: string, entry: string): Promise<void> {
     await mkdir(this.#folder, { recursive: true, mode: 0o700 });
+    const [diskBytes, apparentBytes] = await Promise.all([
+      diskBytesOf(layerFolder),
+      apparentBytesOf(layerFolder),
+    ]);
+    const maxBytes = 2 * diskBytes + SLACK_BYTES;
+    const isSparse = apparentBytes > diskBytes + SLACK_BYTES / 2;
     const { bavail, bsize } = await statfs(this.#folder);
-    const roomBytes = bavail * bsize - RESERVE_BYTES;
-    if ((await diskBytesOf(layerFolder)) > roomBytes) throw noRoom(RESERVE_BYTES);
+    if (bavail * bsize < RESERVE_BYTES + (isSparse ? 2 * maxBytes : apparentBytes))
+      throw noRoom(RESERVE_BYTES);
     const draft = await mkdtemp(`${entry}.`);
     const image = join(draft, IMAGE);
     try {
-      await this.#ground.spawner.run([
-        ...stageSteps(),
-        ["limit", "fsize", roomBytes],
-        ...jailSteps(this.#ground, {
-          name: "erofs",
-          kitFolder: this.#kit.folder,
-          argv: [...MKFS, `/out/${IMAGE}`, "/layer"],
-          env: ["TMPDIR=/out"],
-          uid: 0,
-          // Without the second, overlayfs's marks cannot be read. Seccomp refuses the calls that it would open up.
-          capabilities: ["CAP_DAC_READ_SEARCH", "CAP_SYS_ADMIN"],
-          mounts: [bind(layerFolder, "/layer"), bind(draft, "/out", "rw")],
-          isAwaited: true,
-        }),
-      ]);
+      await this.#ground.spawner
+        .run([
+          ...stageSteps(),
+          ["limit", "fsize", maxBytes],
+          ["limit", "as", MKFS_MEMORY_BYTES],
+          ...jailSteps(this.#ground, {
+            name: "erofs",
+            kitFolder: this.#kit.folder,
+            argv: [...MKFS, ...(isSparse ? [KEEP_HOLES] : []), `/out/${IMAGE}`, "/layer"],
+            env: ["TMPDIR=/out"],
+            uid: 0,
+            // Without the second, overlayfs's marks cannot be read. Seccomp refuses the calls that it would open up.
+            capabilities: ["CAP_DAC_READ_SEARCH", "CAP_SYS_ADMIN"],
+            mounts: [bind(layerFolder, "/layer"), bind(draft, "/out", "rw")],
+            isAwaited: true,
+          }),
+        ])
+        .catch(explain);
       const digest = createHash("sha256");
       await pipeline(createReadStream(image, { highWaterMark: MIB }), digest);
       const record: ImageRecord = {
@@ -115,6 +130,14 @@ export class ErofsCache {
       if (isStale) await rm(entry, { recursive: true, force: true });
     }
   }
+}
+
+function explain(cause: unknown): never {
+  throw new GloveboxError(
+    "too_large",
+    `A layer could not be laid out for a VM (${messageOf(cause)}). Remove files that are mostly small holes, or use another lane.`,
+    { cause },
+  );
 }
 
 async function recordIn(entry: string): Promise<ImageRecord> {

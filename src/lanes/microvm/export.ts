@@ -6,6 +6,7 @@ import { GloveboxError, messageOf } from "../../errors.ts";
 import { ChannelClosedError } from "../../guest/channel.ts";
 import { newId } from "../../ids.ts";
 import { MIB } from "../lane.ts";
+import { explainReport } from "../layer-tool.ts";
 import { spansOf } from "./extents.ts";
 import { EXPORT_PLAN, groundPlan } from "./guest-plans.ts";
 import { BOOT_MS } from "./patience.ts";
@@ -74,7 +75,10 @@ export async function withBareGuest(
 
 function explain(cause: unknown): never {
   if (cause instanceof GloveboxError || cause instanceof ChannelClosedError) throw cause;
-  throw new GloveboxError("invalid_argument", `The sandbox could not pack its files: ${messageOf(cause)}`, {
-    cause,
-  });
+  throw (
+    explainReport(messageOf(cause), 0) ??
+    new GloveboxError("invalid_argument", `The sandbox could not pack its files: ${messageOf(cause)}`, {
+      cause,
+    })
+  );
 }

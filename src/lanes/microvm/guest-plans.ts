@@ -11,6 +11,7 @@ import type { Span } from "./extents.ts";
 const [DISK, ROOT, BOTTOM, VOLUMES] = ["/disk", "/root", "/bottom", "/volumes"];
 const UPPER = join(DISK, "upper");
 const [BOOT_ID, MACHINE_ID] = ["/boot-id", "/machine-id"];
+const [WHITEOUTS, WHITEOUT_LIST] = ["/whiteouts", "/whiteout-list"];
 const SANDBOX = "/sys/fs/cgroup/sandbox";
 const WORK = join(SANDBOX, "work");
 const CONTROLLERS = "+cpu +cpuset +io +memory +pids";
@@ -191,13 +192,15 @@ export const FLUSH_PLAN: GuestStep[] = [["sync-all"]];
 
 /** Writes all that the sandbox has changed to the export device, as a tar, and prints its size. */
 export const EXPORT_PLAN: GuestStep[] = [
+  ["remove", WHITEOUTS],
+  ["run", "/layers", "sockets", UPPER, WHITEOUTS, WHITEOUT_LIST],
   [
     "run",
     "/usr/bin/tar",
     "--totals",
     "--warning=no-file-ignored",
     "--file=/dev/export",
-    ...packingArguments(UPPER),
+    ...packingArguments(UPPER, [`--directory=${WHITEOUTS}`, "--null", `--files-from=${WHITEOUT_LIST}`]),
   ],
   ["sync", "/dev/export"],
 ];

@@ -1,4 +1,4 @@
-/** What a guest's kernel starts with: the spawner as its first process, the agent, and the modules for its devices. */
+/** What a guest's kernel starts with: the spawner as its first process, the agent, the layer tool, and the modules for its devices. */
 import { chmod, readdir, readFile, rename, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 
@@ -17,7 +17,7 @@ export async function writeInitramfs(path: string, kitFolder: string, programsFo
   const modules = (await readdir(join(kitFolder, "modules"))).map((name) => `modules/${name}`);
   const files = [
     ["init", join(programsFolder, "spawner")],
-    ["agent", join(programsFolder, "agent")],
+    ...["agent", "layers"].map((name) => [name, join(programsFolder, name)] as const),
     ...modules.map((name) => [name, join(kitFolder, name)] as const),
   ];
   await writeFile(`${path}.new`, [

@@ -21,6 +21,8 @@ export interface Jail {
   devices?: object[];
   /** Without one, ids are the host's. */
   userNamespace?: { path: string; firstId: number; idCount: number };
+  /** Whether it may read all of /proc. Otherwise that has only its own processes. */
+  readsSettings?: boolean;
   /** How many descriptors it inherits, from 3 on. */
   inherited?: number;
   /** Whether the plan waits for it to end. */
@@ -51,7 +53,8 @@ const SECCOMP = {
   ],
 };
 
-function configOf({ argv, env = [], uid, capabilities = [], mounts, devices, userNamespace }: Jail): object {
+function configOf(jail: Jail): object {
+  const { argv, env = [], uid, capabilities = [], mounts, devices, userNamespace, readsSettings } = jail;
   const idMappings = userNamespace && [
     { containerID: 0, hostID: userNamespace.firstId, size: userNamespace.idCount },
   ];
@@ -71,7 +74,7 @@ function configOf({ argv, env = [], uid, capabilities = [], mounts, devices, use
         source: "proc",
         destination: "/proc",
         type: "proc",
-        options: ["nosuid", "nodev", "noexec", "subset=pid"],
+        options: ["nosuid", "nodev", "noexec", readsSettings ? "ro" : "subset=pid"],
       },
       tmpfs("/dev"),
       ...mounts,

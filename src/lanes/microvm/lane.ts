@@ -23,6 +23,7 @@ const traits: LaneTraits = {
   canResize: false,
   outOfMemoryKills: "command",
   rootOwnsKernel: true,
+  lacks: ["shared-locks"],
   gpu: "none",
 };
 
@@ -87,6 +88,7 @@ function laneOf(shared: Shared): Lane {
     descriptor: { ...traits, boundary, accelerator, limits, runtime: needs.runtime, available: true },
     memoryHoldsFiles: true,
     bootsOnce: true,
+    restingCpuShare: accelerator === "kvm" ? 0 : 0.05,
 
     async boot(id, blueprint) {
       const machine = new VirtualMachine(id, shared);

@@ -75,10 +75,11 @@ export function qemuArguments(hardware: Hardware): string[] {
     "-sandbox on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny",
     "-machine microvm,acpi=on,rtc=on,pcie=off,usb=off,mem-merge=off,suppress-vmdesc=on,memory-backend=ram",
     "-global migration.send-configuration=off -global virtio-mmio.force-legacy=false",
-    // Emulated vector instructions are slower than the code that programs use without them.
+    // Emulated vector instructions are slower than the code that programs use without them. With no `arat`, an idle
+    // guest would go on ticking.
     accelerator === "kvm"
       ? "-accel kvm -cpu host,vmx=off,svm=off"
-      : `-accel tcg,tb-size=${TRANSLATION_CACHE_MIB} -cpu Nehalem,+rdrand`,
+      : `-accel tcg,tb-size=${TRANSLATION_CACHE_MIB} -cpu Nehalem,+rdrand,+arat`,
     `-smp ${cpuCount} -m ${ramMiBOf(hardware)}M`,
     // virtiofsd reads and writes the guest's memory itself.
     hasVolumes

@@ -6,7 +6,7 @@ import { countBuckets, volumeSteps } from "../container/volumes.ts";
 import { IDS_PER_SANDBOX } from "../id-ranges.ts";
 import { MIB } from "../lane.ts";
 import type { Step } from "../steps.ts";
-import { bind, jailSteps } from "./jail.ts";
+import { bind, jailSteps, tmpfs } from "./jail.ts";
 import { OWN_FILES } from "./qemu.ts";
 import type { Shared } from "./shared.ts";
 import type { Launch, Site } from "./vmm-plans.ts";
@@ -14,13 +14,15 @@ import type { Launch, Site } from "./vmm-plans.ts";
 /** Where files wait on their way to a bucket. The host mounts it, so no guest ever has it. */
 export const BUCKET_SCRATCH = "bucket-scratch";
 
+const SHARED = "/shared";
+
 /** Uncached, because other sandboxes write to a volume too. */
 const VIRTIOFSD =
-  `/usr/libexec/virtiofsd --fd=3 --shared-dir=/shared --sandbox=none --cache=never --allow-mmap --xattr
-  --inode-file-handles=never --rlimit-nofile=0 --log-level=off`.split(/\s+/);
+  `/usr/libexec/virtiofsd --fd=3 --shared-dir=${SHARED} --sandbox=none --cache=never --allow-mmap --xattr
+  --inode-file-handles=never --modcaps=-mknod --rlimit-nofile=0 --log-level=off`.split(/\s+/);
 
-/** It acts as whichever user the guest names. They apply to the sandbox's own user namespace only. */
-const CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETFCAP", "SETGID", "SETUID"];
+/** It acts as whichever user the guest names, and drops the last itself. They apply to the sandbox's own user namespace only. */
+const CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETFCAP", "SETGID", "SETUID", "SETPCAP"];
 
 export function volumesJailOf(id: string): string {
   return `${id}-volumes`;
@@ -49,8 +51,12 @@ export async function volumesPlan(
       argv: VIRTIOFSD,
       uid: 0,
       capabilities: CAPABILITIES.map((name) => `CAP_${name}`),
-      mounts: [bind(ROOT, "/shared", "rw")],
+      mounts: [
+        tmpfs(SHARED),
+        ...numbered.map(({ path, isReadOnly }) => bind(ROOT + path, SHARED + path, isReadOnly ? "ro" : "rw")),
+      ],
       userNamespace: { path: USER_NAMESPACE, firstId, idCount: IDS_PER_SANDBOX },
+      readsSettings: true,
       inherited: 1,
     }),
   ];

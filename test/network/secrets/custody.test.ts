@@ -80,7 +80,7 @@ test("root finds the value in no environment, file or memory", async ({ network,
   const holding = (text: string) =>
     pids.filter((pid) => memoryHolds(pid, text)).map((pid) => statusField(pid, "Name"));
   expect(pids.map((pid) => statusField(pid, "NSpid"))).toContainEqual(expect.stringMatching(/\t1$/));
-  expect(holding(placeholder)).toContain("socat");
+  expect(holding(placeholder)).not.toEqual([]);
   expect(holding(value)).toEqual([]);
   expect(await searchInside(sandbox, value, planted)).toEqual([[], ["environment", "file", "memory"]]);
 });

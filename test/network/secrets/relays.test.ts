@@ -156,7 +156,8 @@ describe.for(WAYS)("over $way", (way) => {
     };
     const download = await background(guest, `curl -sS ${at("/")} | sleep 600`);
     const upload = await background(guest, `exec curl -sS -H Expect: -T - ${at("/")} < /dev/zero`);
-    const progress = async () => `${sent} ${await sh(guest, `sleep 0.3; grep rchar /proc/${upload.pid}/io`)}`;
+    const progress = async () =>
+      `${sent} ${await sh(guest, `sleep 0.3; grep -m 1 char /proc/${upload.pid}/io`)}`;
 
     await until("both requests", () => host.requests.length === 2 && sent > 0);
     await until("both to stall", async () => (await progress()) === (await progress()));

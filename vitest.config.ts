@@ -3,9 +3,22 @@ import { BaseSequencer, type TestSpecification } from "vitest/node";
 import { SANITIZED } from "./test/agent/build-sanitized.ts";
 import { IS_LONG_RUN } from "./test/layers/seeds.ts";
 import { PATIENCE_MS, scaled } from "./test/support/deadlines.ts";
-import { handlingOf } from "./test/support/lane.ts";
+import { handlingOf, LANES } from "./test/support/lane.ts";
 
+/** These run all of their tests. The others run a part. */
 const lanes = (process.env.GLOVEBOX_TEST_LANES || "container").split(",");
+
+const REPRESENTATIVE: Record<string, string[]> = {
+  container: [],
+  gvisor: ["behaviour/{commands,files,isolation,memory,pty}", "network/{dns,secrets/swap}"],
+  microvm: ["behaviour/{file-metadata,main-job,memory}"],
+};
+
+function testsOf(lane: string): string[] {
+  const whole = ["{behaviour,network}/**/*", ...(lane === "microvm" ? ["docker/*"] : [])];
+  const files = [`lanes/${lane}`, "lanes/tour", ...(lanes.includes(lane) ? whole : REPRESENTATIVE[lane]!)];
+  return files.map((each) => `test/${each}.test.ts`);
+}
 
 /** These run a second time, with an agent that was built with ASan and UBSan. The slow ones do only in a longer run. */
 const AGENT_TESTS = [
@@ -56,11 +69,11 @@ export default defineConfig({
     // With it, each Node process that a test starts would first parse every root certificate.
     env: { NODE_EXTRA_CA_CERTS: "" },
     projects: [
-      ...lanes.map((lane) => ({
+      ...LANES.map((lane) => ({
         extends: true as const,
         test: {
           name: `lane:${lane}`,
-          include: ["test/{behaviour,network}/**/*.test.ts"],
+          include: testsOf(lane),
           exclude: [RUNS_ALONE],
           ...inLane(lane),
         },
@@ -93,7 +106,10 @@ export default defineConfig({
         test: {
           name: "core",
           include: ["src/**/*.test.ts", "test/**/*.test.ts"],
-          exclude: ["test/agent/**", "test/behaviour/**", "test/container/**", "test/network/**"],
+          exclude: [
+            "test/{agent,behaviour,container,docker,network}/**",
+            "test/lanes/{gvisor,microvm,tour}.test.ts",
+          ],
         },
       },
     ],

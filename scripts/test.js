@@ -13,6 +13,7 @@ const PREPARED_HOME = "/var/lib/glovebox-test";
 
 /** The templates other than `base`, each with the folder of the tests that use it. */
 const TEMPLATES = { "code-interpreter-v1": "test/interpreter", desktop: "test/desktop" };
+if (process.env.GLOVEBOX_TEST_LANES?.includes("microvm")) TEMPLATES.docker = "test/docker";
 
 const args = process.argv.slice(2);
 

@@ -22,7 +22,7 @@ static enum kind kind_of(const struct stat *status) {
 }
 
 // Only in such a folder can an entry hide another, and in any other overlayfs would list a whiteout.
-static bool has_folder_beneath(int folder) {
+bool has_folder_beneath(int folder) {
   return !*place || fgetxattr(folder, "trusted.overlay.origin", NULL, 0) >= 0;
 }
 

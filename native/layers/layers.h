@@ -113,6 +113,7 @@ struct node {
 
 enum kind { KIND_FOLDER = 1, KIND_WHITEOUT, KIND_OTHER };
 
+bool has_folder_beneath(int folder);
 void scan(int folder, struct node *node);
 void write_index(const char *path, const struct node *root);
 // False if the file is missing or damaged.

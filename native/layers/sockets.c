@@ -10,14 +10,14 @@ static FILE *list;
 // `marks` is the folder at the same place in the tree of whiteouts. Returns whether it now holds any.
 static bool mark_sockets(int folder, int marks) {
   struct names names = {0};
-  bool has_any = false;
+  bool has_any = false, may_hide = has_folder_beneath(folder);
   add_names(&names, folder);
   for (size_t i = 0; i < names.count; i++) {
     const char *name = names.names[i];
     struct stat status;
     enter(name);
     must(fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW));
-    if (S_ISSOCK(status.st_mode)) {
+    if (S_ISSOCK(status.st_mode) && may_hide) {
       must(mknodat(marks, name, S_IFCHR, 0));
       must(fprintf(list, ".%s%c", place, '\0'));
       has_any = true;

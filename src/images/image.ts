@@ -32,6 +32,8 @@ export interface Image extends ImageConfig {
   ownerId?: string | undefined;
   /** What a built-in template's sandboxes get, if not the lane's default. */
   memoryMiB?: number | undefined;
+  /** The only one that it is made for. */
+  lane?: string | undefined;
 }
 
 /** Long work that goes on whether or not anyone waits for it. */

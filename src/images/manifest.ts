@@ -32,6 +32,7 @@ export const configSchema = z.object({
     })
     .optional(),
   memoryMiB: z.int().positive().optional(),
+  lane: z.string().optional(),
 });
 
 const manifestSchema = z.object({

@@ -83,7 +83,7 @@ export class Sources {
     const job = team === undefined && tag === DEFAULT_TAG && this.#parts.templates.provide(name);
     if (!job && template) throw noBuild(template, tag);
     if (!job) return undefined;
-    const { id, memoryMiB } = await untilDone(
+    const { id, memoryMiB, lane } = await untilDone(
       job,
       waiting,
       BUILD_PATIENCE_MS,
@@ -96,6 +96,7 @@ export class Sources {
       owner: { teamId: "", template: name },
       stack: { imageId: id, changes: [] },
       resources: memoryMiB ? { memoryMiB } : {},
+      lane,
       isCurrent: () => true,
       release: () => undefined,
     };

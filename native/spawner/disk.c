@@ -14,13 +14,21 @@
 #include <sys/prctl.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/sysmacros.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "steps.h"
 
-enum { MAX_LOOP_ATTEMPTS = 1000, BLOCK_BYTES = 4096, ID_AND_NAME_BYTES = 32 };
+enum { MAX_LOOP_ATTEMPTS = 1000, BLOCK_BYTES = 4096, ID_AND_NAME_BYTES = 32, COPY_BYTES = 4 << 20 };
+
+void require_room(int fd, uint64_t bytes) {
+  struct statvfs disk;
+  must(fstatvfs(fd, &disk), "measure the disk");
+  errno = ENOSPC;
+  if ((uint64_t)disk.f_bavail * disk.f_frsize < bytes) fail("write");
+}
 
 void step_copy_sparse(char **args) {
   int source = must(open(args[0], O_RDONLY | O_CLOEXEC), "open");
@@ -30,7 +38,13 @@ void step_copy_sparse(char **args) {
   for (off_t at = 0; (at = lseek(source, at, SEEK_DATA)) >= 0;) {
     off_t hole = must(lseek(source, at, SEEK_HOLE), "find a hole");
     must(lseek(copy, at, SEEK_SET), "seek");
-    while (at < hole) must(sendfile(copy, source, &at, hole - at), "copy");
+    while (at < hole) {
+      off_t size = hole - at < COPY_BYTES ? hole - at : COPY_BYTES;
+      if (args[2] && args[3]) require_room(copy, number(args[3]) + size);
+      // A source that was cut short meanwhile would otherwise be read for ever.
+      errno = EIO;
+      if (sendfile(copy, source, &at, size) <= 0) fail("copy");
+    }
   }
   if (errno != ENXIO) fail("find data");
   close(source);

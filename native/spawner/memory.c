@@ -7,7 +7,6 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "steps.h"
@@ -71,10 +70,7 @@ static bool read_chunk(const struct source *source, off_t at) {
 }
 
 static void write_chunk(int copy, off_t at, uint64_t reserve_bytes) {
-  struct statvfs disk;
-  must(fstatvfs(copy, &disk), "measure the disk");
-  errno = ENOSPC;
-  if ((uint64_t)disk.f_bavail * disk.f_frsize < reserve_bytes + CHUNK) fail("write");
+  require_room(copy, reserve_bytes + CHUNK);
   for (size_t first = 0, end; first < CHUNK; first = end + PAGE) {
     for (end = first; end < CHUNK && !is_zero(chunk + end);) end += PAGE;
     while (first < end) first += must(pwrite(copy, chunk + first, end - first, at + first), "write");

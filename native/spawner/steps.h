@@ -2,6 +2,8 @@
 // `src/lanes/steps.ts` documents their arguments.
 #pragma once
 
+#include <stdint.h>
+
 #include <stddef.h>
 
 // Runs the NUL-separated steps in `plan`. Each is a name, a count, and that many arguments.
@@ -39,6 +41,8 @@ void step_chown(char **args);
 void step_duplicate(char **args);
 void step_listen(char **args);
 
+// Fails with ENOSPC unless the disk that `fd` is on has this much free.
+void require_room(int fd, uint64_t bytes);
 void step_copy_sparse(char **args);
 void step_mount_image(char **args);
 void step_mount_used_image(char **args);

@@ -251,13 +251,13 @@ export class LocalHost implements Host {
   }
 
   copy(id: string, order: CopyOrder): Promise<Copy> {
-    return this.layers.inLine(() => copy(this.#find(id), this.layers, order));
+    return this.#inLine(id, () => copy(this.#find(id), this.layers, order));
   }
 
   async compare(id: string, own: Image, other: Image, maxChanges: number): Promise<FileChange[]> {
     const { gate } = this.#options;
     const [now, then] = [await gate.furnish(own), await gate.furnish(other)];
-    return this.layers.inLine(() =>
+    return this.#inLine(id, () =>
       this.#find(id).whileStill((machine) =>
         machine.compare(now.layerFolders, then.layerFolders, maxChanges),
       ),
@@ -284,6 +284,11 @@ export class LocalHost implements Host {
     await this.primings.close();
     while (this.#background.size > 0) await Promise.all(this.#background);
     for (const residence of this.#residences.values()) residence.disconnect();
+  }
+
+  /** A guest packs its own files, within its own limits, and could keep a place in the line for as long as it liked. */
+  async #inLine<T>(id: string, work: () => Promise<T>): Promise<T> {
+    return this.#find(id).lane.descriptor.rootOwnsKernel ? work() : this.layers.inLine(work);
   }
 
   async #claim(placement: Placement): Promise<Instance | undefined> {

@@ -111,8 +111,12 @@ export class Residence {
     if (condition === "stored" || !(await this.machine.isAlive())) return this.stop();
     this.#holdMemory(true);
     if (condition === "frozen") return this.#holdStill().catch(() => this.stop());
-    await this.machine.thaw();
-    const instance = await connectTo(this.machine, this.#resources, this.#surroundings.onChannelLost);
+    const isThawed = await this.machine.thaw().then(
+      () => true,
+      () => false,
+    );
+    const instance =
+      isThawed && (await connectTo(this.machine, this.#resources, this.#surroundings.onChannelLost));
     if (instance) this.#connect(instance);
     else await this.stop();
   }

@@ -20,6 +20,8 @@ export interface LayerShelf {
   folderOf(id: string): string;
   unpack(id: string, tar: AsyncIterable<Buffer>): Promise<void>;
   remove(id: string): Promise<void>;
+  /** Takes turns with the other runs of the layer tool. */
+  inLine<T>(work: () => Promise<T>): Promise<T>;
 }
 
 export interface LaneOptions {

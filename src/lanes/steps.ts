@@ -19,7 +19,8 @@ export type Step =
   | [step: "duplicate", fd: number, copy: number]
   /** Binds a Unix socket and leaves it listening as `fd`. */
   | [step: "listen", folder: string, name: string, fd: number]
-  | [step: "copy-sparse", source: string, destination: string, mode?: number]
+  /** Stops short of leaving less than `reserveBytes` free, however many copy at once. */
+  | [step: "copy-sparse", source: string, destination: string, mode?: number, reserveBytes?: number]
   /** Mounts an ext4 image through a loop device, which frees itself with the mount. */
   | [step: "mount-image", image: string, target: string, options: string]
   /** The same for an image that may be mounted elsewhere, whose device it then shares. If it is not, `e2fsck` runs first. */

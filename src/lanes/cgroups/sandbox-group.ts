@@ -145,21 +145,26 @@ export class SandboxGroup {
 
   /** Resolves once no process can run. A process in a system call stops when the call ends. */
   async freeze(): Promise<void> {
-    const { freeze, stateFile, frozen } = this.#tree.dialect.freezing;
+    const { freeze } = this.#tree.dialect.freezing;
     const giveUpAt = performance.now() + MAX_FREEZE_MS;
     for (let waitMs = 0; performance.now() < giveUpAt; waitMs = Math.min(50, 2 * waitMs || 1)) {
       if (waitMs > 0) await sleep(waitMs);
       await writeAll(this.#freezers().map((folder) => [join(folder, freeze[0]), freeze[1]]));
-      const states = await Promise.all(
-        this.#freezers().map((folder) => readFile(join(folder, stateFile), "utf8")),
-      );
-      if (states.every((state) => frozen.test(state))) return;
+      if (await this.isFrozen()) return;
     }
     await this.thaw();
     throw new GloveboxError(
       "deadline_exceeded",
       `The sandbox could not be frozen within ${MAX_FREEZE_MS / 1000} s, because a process is waiting on a disk or a bucket. It runs on. Try again.`,
     );
+  }
+
+  async isFrozen(): Promise<boolean> {
+    const { stateFile, frozen } = this.#tree.dialect.freezing;
+    const states = await Promise.all(
+      this.#freezers().map((folder) => readIfPresent(join(folder, stateFile))),
+    );
+    return states.every((state) => frozen.test(state));
   }
 
   async thaw(): Promise<void> {

@@ -15,6 +15,8 @@ import { checkMemory, GvisorMemory, VERSION_FILE } from "./memory.ts";
 import { AGENT_FILE, PID_FILE, planGvisor } from "./plan.ts";
 import { CONTAINER_NAME, FLAGS, stateFolderOf, stateSteps } from "./runsc.ts";
 
+const SWITCH_MS = 120_000;
+
 export interface Equipment {
   runsc: Runsc;
   sudoLayer: string;
@@ -90,13 +92,16 @@ export class GvisorMachine extends OciMachine {
     return Number(await readFile(join(stateFolderOf(this.folder), PID_FILE), "utf8"));
   }
 
-  /** Runs one of runsc's commands on the sandbox, which must not be frozen from outside. */
-  async command(...args: string[]): Promise<void> {
-    await this.shared.spawner.run([
-      ...stageSteps(),
-      ...stateSteps(this.folder),
-      ["exec", this.runsc.path, ...FLAGS, ...args, CONTAINER_NAME],
-    ]);
+  /** Runs one of runsc's commands on the sandbox, which must not be frozen from outside. One that holds it up is killed. */
+  async command(args: string[], timeoutMs: number): Promise<void> {
+    const deadline = setTimeout(() => void this.kill().catch(() => undefined), timeoutMs);
+    await this.shared.spawner
+      .run([
+        ...stageSteps(),
+        ...stateSteps(this.folder),
+        ["exec", this.runsc.path, ...FLAGS, ...args, CONTAINER_NAME],
+      ])
+      .finally(() => clearTimeout(deadline));
   }
 
   protected async plan(site: Site, blueprint: Blueprint): Promise<Step[]> {
@@ -107,7 +112,13 @@ export class GvisorMachine extends OciMachine {
       writeFile(join(this.folder, VERSION_FILE), this.runsc.version),
     ]);
     const layerFolders = [this.#sudoLayer, ...site.layerFolders];
-    return planGvisor({ ...site, layerFolders }, blueprint, this.runsc.path, limits);
+    return planGvisor(
+      { ...site, layerFolders },
+      blueprint,
+      this.runsc.path,
+      limits,
+      this.memory.spendingSteps(blueprint),
+    );
   }
 
   protected runtimeFiles(): string[] {
@@ -117,7 +128,7 @@ export class GvisorMachine extends OciMachine {
 
   /** One that is in that state already, or has died, stays as it is. */
   async #switchTo(command: "pause" | "resume"): Promise<void> {
-    await this.command(command).catch(async (error: unknown) => {
+    await this.command([command], SWITCH_MS).catch(async (error: unknown) => {
       if (!/cannot \w+ container .* in state/.test(messageOf(error)) && (await this.isAlive())) throw error;
     });
   }

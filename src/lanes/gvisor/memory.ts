@@ -29,6 +29,7 @@ export const VERSION_FILE = "runsc-version";
 
 const FILES = ["checkpoint.img", "pages_meta.img", "pages.img", AGENT_FILE];
 const DELETED = " (deleted)";
+const CHECKPOINT_MS = 600_000;
 const SPARE_BYTES = 16 * MIB;
 
 /** Each file's size. */
@@ -57,6 +58,9 @@ export class GvisorMemory implements MachineMemory {
   /** gVisor's kernel holds a descriptor on the host for each file that is open, mapped or some process's folder. */
   async obstacle(): Promise<string | undefined> {
     if (this.isSaved()) return undefined;
+    const version = await this.#version();
+    if (version !== this.#machine.runsc.version)
+      return `it runs on runsc ${version}, which this host has since replaced`;
     const table = `/proc/${await this.#machine.kernelPid()}/fd`;
     const paths = await Promise.all((await readdir(table)).map((fd) => readlink(join(table, fd))));
     const deleted = paths.find((path) => path.endsWith(DELETED) && !path.startsWith("/memfd:"));
@@ -110,6 +114,15 @@ export class GvisorMemory implements MachineMemory {
     await this.discard();
   }
 
+  /** runsc lets the processes run as it restores them, so a wake must give its saved memory up first. */
+  spendingSteps({ memory }: Blueprint): Step[] {
+    if (memory !== this.#saved) return [];
+    return [
+      ["remove", manifestIn(memory)],
+      ["sync", memory],
+    ];
+  }
+
   /** The disk is about to move on, so no power cut may bring the memory back. */
   async discard(): Promise<void> {
     if (this.isSaved()) {
@@ -129,13 +142,19 @@ export class GvisorMemory implements MachineMemory {
     await machine.group.thaw();
     try {
       // Its processes stay paused. Without the first flag, a checkpoint would end them even if it failed.
-      await machine.command("checkpoint", "--leave-running", "--compression=none", `--image-path=${folder}`);
+      await machine.command(
+        ["checkpoint", "--leave-running", "--compression=none", `--image-path=${folder}`],
+        CHECKPOINT_MS,
+      );
     } finally {
       await machine.group.freeze();
     }
     await copyFile(join(machine.folder, AGENT_FILE), join(folder, AGENT_FILE));
-    const version = await readFile(join(machine.folder, VERSION_FILE), "utf8");
-    await writeManifest(folder, needsOf(version), await sizesIn(folder));
+    await writeManifest(folder, needsOf(await this.#version()), await sizesIn(folder));
+  }
+
+  #version(): Promise<string> {
+    return readFile(join(this.#machine.folder, VERSION_FILE), "utf8");
   }
 }
 

@@ -23,11 +23,13 @@ const STAGED_MEMORY = join(STAGE, "memory");
 const BOOT_ID = join(STAGE, "boot-id");
 const LOG_FD = 3;
 
+/** `lastSteps` come when all else is ready, and before any process can run. */
 export function planGvisor(
   site: Site,
   { memory, mounts = [] }: Blueprint,
   runsc: string,
   limits: LaneLimits,
+  lastSteps: Step[],
 ): Step[] {
   const { folder, group } = site;
   const { cores, memoryMiB, processes } = site.limits;
@@ -66,6 +68,7 @@ export function planGvisor(
     ...RESOURCE_LIMITS,
     ["open", "/proc/self/fd/1", "write", LOG_FD],
     ...lineSteps(folder, memory !== undefined),
+    ...lastSteps,
     ["enter-for-gvisor", USER_NAMESPACE, NETWORK_NAMESPACE],
     [
       "exec",

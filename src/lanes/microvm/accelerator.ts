@@ -18,7 +18,10 @@ export async function probeKvm(shared: Shared): Promise<string | undefined> {
   const disk = join(shared.runtimeStateFolder, "..", newId("probe-"));
   try {
     await shared.spawner.run(formatSteps(disk, shared.limits.min.diskMiB, { hasJournal: false }));
-    await withBareGuest(shared, { disk, reserveBytes: 0 }, () => Promise.resolve(), PROBE_MS);
+    const boot = (bootMs: number): Promise<void> =>
+      withBareGuest(shared, { disk, reserveBytes: 0 }, () => Promise.resolve(), { bootMs });
+    // The host may just be busy, as after its own boot.
+    await boot(PROBE_MS).catch(() => boot(3 * PROBE_MS));
     return undefined;
   } catch (error) {
     return `A guest did not boot under KVM (${messageOf(error)})`;

@@ -6,11 +6,15 @@ import { Plans } from "../plans.ts";
 import type { GuestStep } from "./guest-steps.ts";
 import { inTime, VmmGoneError } from "./patience.ts";
 
+/** A few replies, since some may be to plans that were given up. */
+const MAX_BYTES_PER_PLAN = 64 * 1024;
+
 export class Control {
   readonly #path: string;
   readonly #plans = new Plans();
   #pipes: Duplex | undefined;
   #planCount = 0;
+  #allowedBytes = 0;
 
   constructor(ownFolder: string) {
     this.#path = join(ownFolder, "control");
@@ -20,6 +24,7 @@ export class Control {
   async run(plan: GuestStep[], timeoutMs: number): Promise<string> {
     const pipes = (this.#pipes ??= this.#open());
     this.#planCount++;
+    this.#allowedBytes = MAX_BYTES_PER_PLAN;
     try {
       return await inTime(this.#plans.send(plan, pipes), timeoutMs, "kernel");
     } finally {
@@ -29,7 +34,8 @@ export class Control {
 
   #open(): Duplex {
     const pipes: Duplex | undefined = openPipes(`${this.#path}.in`, `${this.#path}.out`, (bytes) => {
-      if (!this.#plans.receive(bytes)) this.#fail(pipes!, new Error("the guest's answer is malformed"));
+      if ((this.#allowedBytes -= bytes.length) < 0 || !this.#plans.receive(bytes))
+        this.#fail(pipes!, new Error("the guest's answer is malformed"));
     });
     if (!pipes) throw new VmmGoneError();
     return pipes.on("close", () => this.#fail(pipes, new VmmGoneError()));

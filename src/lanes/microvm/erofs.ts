@@ -20,6 +20,7 @@ const RESERVE_BYTES = 1024 * MIB;
 /** A sandbox chooses what is in a layer, so its image may take only twice its size, and this much. */
 const SLACK_BYTES = 512 * MIB;
 const MKFS_MEMORY_BYTES = 4096 * MIB;
+const MKFS_CPU_SECONDS = 900;
 const SWEEP_MS = 30_000;
 /** Another server may share the folder, and be at work on a draft. */
 const DRAFT_LIFETIME_MS = 3600_000;
@@ -88,6 +89,7 @@ export class ErofsCache {
           ...stageSteps(),
           ["limit", "fsize", maxBytes],
           ["limit", "as", MKFS_MEMORY_BYTES],
+          ["limit", "cpu", MKFS_CPU_SECONDS],
           ...jailSteps(this.#ground, {
             name: "erofs",
             kitFolder: this.#kit.folder,

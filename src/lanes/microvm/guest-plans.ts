@@ -68,6 +68,8 @@ export function bootPlan(guest: Guest): GuestStep[] {
     ["create", MACHINE_ID, ""],
     ...renewalPlan(),
     ["write", "/proc/sys/kernel/hostname", "glovebox"],
+    // No one reads the console after the boot, and a full one would slow the guest. `dmesg` has it all.
+    ["write", "/proc/sys/kernel/printk", 1],
     ...rootSteps(guest),
     ...volumeSteps(guest.mounts),
     ...deviceSteps(guest.limits),

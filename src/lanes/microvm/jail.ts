@@ -2,12 +2,11 @@
 import { join } from "node:path";
 import { STAGE } from "../container/stage.ts";
 import type { Ground } from "../ground.ts";
-import { SECCOMP_PROFILE } from "../oci/seccomp.ts";
 import { RESOURCE_LIMITS } from "../settings.ts";
 import type { Step } from "../steps.ts";
+import { seccompFor } from "./seccomp.ts";
 
 const JAIL_ROOT = join(STAGE, "jail");
-const CLONE_FS = 0x200;
 
 export interface Jail {
   /** Unique on this host. */
@@ -23,6 +22,8 @@ export interface Jail {
   userNamespace?: { path: string; firstId: number; idCount: number };
   /** Whether it may read all of /proc. Otherwise that has only its own processes. */
   readsSettings?: boolean;
+  /** Whether all that it can write to has a size limit of its own. */
+  hasBoundedDisks?: boolean;
   /** How many descriptors it inherits, from 3 on. */
   inherited?: number;
   /** Whether the plan waits for it to end. */
@@ -36,22 +37,6 @@ export function bind(source: string, destination: string, access: "ro" | "rw" = 
 export function tmpfs(destination: string): object {
   return { source: "tmpfs", destination, type: "tmpfs", options: ["nosuid", "mode=755", "size=64k"] };
 }
-
-/** A container's, except that a thread may take a working folder of its own, as virtiofsd's do. */
-const SECCOMP = {
-  ...SECCOMP_PROFILE,
-  syscalls: [
-    ...SECCOMP_PROFILE.syscalls.map((rule) => {
-      const { names } = rule as { names: string[] };
-      return { ...rule, names: names.filter((name) => name !== "unshare") };
-    }),
-    {
-      names: ["unshare"],
-      action: "SCMP_ACT_ALLOW",
-      args: [{ index: 0, value: CLONE_FS, op: "SCMP_CMP_EQ" }],
-    },
-  ],
-};
 
 function configOf(jail: Jail): object {
   const { argv, env = [], uid, capabilities = [], mounts, devices, userNamespace, readsSettings } = jail;
@@ -87,7 +72,7 @@ function configOf(jail: Jail): object {
       uidMappings: idMappings,
       gidMappings: idMappings,
       devices,
-      seccomp: SECCOMP,
+      seccomp: seccompFor(jail),
     },
   };
 }

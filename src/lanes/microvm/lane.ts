@@ -2,6 +2,7 @@
 import { statSync } from "node:fs";
 import { readdir } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import pLimit from "p-limit";
 import { findKit, type Kit } from "../../images/kits.ts";
 import { hostCpu } from "../cpu.ts";
 import { type Ground, type LaneKind, sandboxesFolderOf, usualLimits } from "../ground.ts";
@@ -69,6 +70,7 @@ function sharedFor(ground: Ground, kit: Kit, erofs: ErofsCache, accelerator: Acc
       cpu: cpuNeededBy(accelerator, cpu),
     },
     erofs,
+    bareGuests: pLimit(3),
     async initramfs() {
       await (written ??= writeInitramfs(initramfs, kit.folder, ground.programsFolder).catch(
         (error: unknown) => {

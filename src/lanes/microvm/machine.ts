@@ -27,7 +27,7 @@ import { exportCopy, exportFrom } from "./export.ts";
 import { spansOf } from "./extents.ts";
 import { bootPlan, FLUSH_PLAN, FREEZE_PLAN, thawPlan } from "./guest-plans.ts";
 import { VmMemory } from "./memory.ts";
-import { BOOT_MS, GUEST_MS } from "./patience.ts";
+import { BOOT_MS, GUEST_MS, VmmGoneError } from "./patience.ts";
 import { OWN_FILES } from "./qemu.ts";
 import type { Shared } from "./shared.ts";
 import { Vmm } from "./vmm.ts";
@@ -42,6 +42,7 @@ export class VirtualMachine implements Machine {
   readonly #vmm: Vmm;
   readonly #shared: Shared;
   #disk = 0;
+  #exporting: AbortController | undefined;
 
   constructor(id: string, shared: Shared) {
     this.id = id;
@@ -107,7 +108,8 @@ export class VirtualMachine implements Machine {
   async thaw(): Promise<void> {
     if (!(await this.isAlive())) return;
     await this.memory.discard();
-    const { monitor, control } = this.#vmm;
+    const { monitor, control, group } = this.#vmm;
+    await group.thaw();
     await monitor
       .ask("cont")
       .then(() => control.run(thawPlan(), GUEST_MS))
@@ -115,9 +117,11 @@ export class VirtualMachine implements Machine {
   }
 
   async flush(mounts: Mount[]): Promise<void> {
-    const { monitor, control } = this.#vmm;
+    const { monitor, control, group } = this.#vmm;
     if (await this.#vmm.isRunning())
       await control.run(FLUSH_PLAN, FLUSH_MS).finally(() => monitor.ask("stop"));
+    // The host does not take the VMM's word that it has stopped.
+    if (await this.isAlive()) await group.freeze();
     await this.#shared.spawner.run([
       ...this.#settleDiskSteps(this.#diskPath()),
       ...(mounts.length > 0 ? [...stageSteps(), ...volumeFlushSteps(mounts)] : []),
@@ -146,13 +150,15 @@ export class VirtualMachine implements Machine {
     try {
       await this.#export(id, COMPARISON_RESERVE_BYTES);
       const [now, scratchFile] = [[...own, layers.folderOf(id)], join(this.#vmm.folder, "changes")];
-      return await new LayerTool(spawner, programsFolder).compare(now, other, maxChanges, scratchFile);
+      const tool = new LayerTool(spawner, programsFolder);
+      return await layers.inLine(() => tool.compare(now, other, maxChanges, scratchFile));
     } finally {
       await layers.remove(id);
     }
   }
 
   kill(): Promise<void> {
+    this.#exporting?.abort(new VmmGoneError());
     return this.#vmm.group.killAll();
   }
 
@@ -204,7 +210,7 @@ export class VirtualMachine implements Machine {
     const order = { layerId, disk: this.#diskPath(), reserveBytes };
     await ((await this.#vmm.isRunning())
       ? exportFrom(this.#shared, this.#vmm, order)
-      : exportCopy(this.#shared, order));
+      : exportCopy(this.#shared, order, (this.#exporting = new AbortController()).signal));
   }
 
   #diskPath(disk = this.#disk): string {

@@ -5,6 +5,7 @@
 import { existsSync } from "node:fs";
 import { readdir, readFile, stat, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { type Blueprint, type MachineMemory, MIB, type Resources } from "../lane.ts";
 import { manifestIn, type MemoryNeeds, mismatch, readManifest, writeManifest } from "../memory-image.ts";
@@ -13,7 +14,7 @@ import type { Extent } from "./extents.ts";
 import { GUEST_MS, VmmGoneError } from "./patience.ts";
 import { renewalPlan, thawPlan } from "./guest-plans.ts";
 import { IN_JAIL, OWN_FILES, ramMiBOf } from "./qemu.ts";
-import { withinRoom } from "./room.ts";
+import { diskCopyStep, START_RESERVE_BYTES, withinRoom } from "./room.ts";
 import type { Shared } from "./shared.ts";
 import type { Launch } from "./vmm-plans.ts";
 import type { Vmm } from "./vmm.ts";
@@ -72,7 +73,7 @@ export class VmMemory implements MachineMemory {
   }
 
   async copyTo(folder: string, reserveBytes: number): Promise<void> {
-    const copyDisk: Step = ["copy-sparse", this.#diskPath(), join(folder, DISK)];
+    const copyDisk = diskCopyStep(this.#diskPath(), join(folder, DISK), reserveBytes);
     const diskBytes = await blocksOf(this.#diskPath());
     if (!this.isSaved()) return this.#write(folder, reserveBytes, diskBytes, [copyDisk]);
     const names = await readdir(this.savedFolder);
@@ -81,6 +82,7 @@ export class VmMemory implements MachineMemory {
       join(this.savedFolder, name),
       join(folder, name),
       READABLE,
+      reserveBytes,
     ];
     const bytes = diskBytes + (await blocksOf(join(this.savedFolder, RAM)));
     await this.#fill(folder, bytes, reserveBytes, () =>
@@ -123,7 +125,11 @@ export class VmMemory implements MachineMemory {
     const launch = await this.#launchFrom(this.savedFolder, blueprint);
     await this.#goOn(launch, blueprint, async () => {
       // Until QEMU has taken it in, a failure leaves the memory as it was.
-      while ((await this.#vmm.monitor.ask("query-status")) === "inmigrate");
+      const giveUpAt = performance.now() + GUEST_MS;
+      while ((await this.#vmm.monitor.ask("query-status")) === "inmigrate") {
+        if (performance.now() > giveUpAt) throw new Error("the VMM did not take its state in");
+        await sleep(1);
+      }
       await this.discard();
     }).catch(async (error: unknown) => {
       await this.#vmm.end();
@@ -133,8 +139,9 @@ export class VmMemory implements MachineMemory {
 
   /** Starts a machine from a copy. Its disk is made at `disk`, and `settling` follows that. */
   async restore(folder: string, blueprint: Blueprint, disk: string, settling: Step[]): Promise<void> {
-    const diskSteps: Step[] = [["copy-sparse", join(folder, DISK), disk], ...settling];
-    await this.#goOn({ ...(await this.#launchFrom(folder, blueprint)), disk, diskSteps }, blueprint);
+    const diskSteps = [diskCopyStep(join(folder, DISK), disk, START_RESERVE_BYTES), ...settling];
+    const launch = { ...(await this.#launchFrom(folder, blueprint)), disk, diskSteps };
+    await withinRoom(folder, 0, START_RESERVE_BYTES, () => this.#goOn(launch, blueprint));
   }
 
   #goOn(launch: Launch, { resources }: Blueprint, beforeRunning?: () => Promise<void>): Promise<void> {
@@ -191,10 +198,11 @@ export class VmMemory implements MachineMemory {
               READABLE,
             ],
           ];
-    const wasRunning = await this.#vmm.isRunning();
+    const [wasRunning, wasHeld] = await Promise.all([this.#vmm.isRunning(), group.isFrozen()]);
     await this.#fill(folder, moreBytes, reserveBytes, async () => {
-      await monitor.ask("stop");
       try {
+        await group.thaw();
+        await monitor.ask("stop");
         // Despite its name it needs no Xen. It is the one command that saves the devices without the RAM.
         await monitor.ask("xen-save-devices-state", {
           filename: join(IN_JAIL.own, OWN_FILES.state),
@@ -210,6 +218,7 @@ export class VmMemory implements MachineMemory {
         ]);
       } finally {
         if (wasRunning) await monitor.ask("cont");
+        if (wasHeld) await group.freeze();
       }
       await beforeManifest?.();
       await writeManifest(folder, needs, { resources, extents } satisfies Fittings);

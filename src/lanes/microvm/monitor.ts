@@ -8,6 +8,7 @@ import { inTime, VmmGoneError } from "./patience.ts";
 import { MONITOR } from "./qemu.ts";
 
 const MAX_MESSAGE_LENGTH = 16 * 1024;
+const MAX_BYTES_PER_SECOND = 256 * 1024;
 const ANSWER_MS = 60_000;
 
 const Message = z.object({
@@ -26,6 +27,8 @@ export class Monitor {
   readonly #waiting = new Map<string, (answer?: Message) => void>();
   #unread = "";
   #wasHalted = false;
+  #isFirstLine = true;
+  #recent = { since: 0, bytes: 0 };
 
   constructor(ownFolder: string) {
     const path = join(ownFolder, MONITOR);
@@ -57,17 +60,23 @@ export class Monitor {
   }
 
   #receive(bytes: Buffer): void {
+    const now = performance.now();
+    if (now - this.#recent.since > 1000) this.#recent = { since: now, bytes: 0 };
+    if ((this.#recent.bytes += bytes.length) > MAX_BYTES_PER_SECOND) return this.close();
     const lines = (this.#unread + bytes.toString()).split("\n");
     this.#unread = lines.pop()!;
     if (this.#unread.length > MAX_MESSAGE_LENGTH) return this.close();
-    for (const message of lines.map(parse)) {
+    for (const line of lines) {
+      const message = parse(line);
+      // The first may be the rest of one that an earlier server began to read.
+      if (!message && !this.#isFirstLine) return this.close();
+      this.#isFirstLine = false;
       if (message?.event === "SHUTDOWN") this.#wasHalted = message.data?.guest === true;
       if (message?.id) this.#waiting.get(message.id)?.(message);
     }
   }
 }
 
-/** The first line may be the rest of one that an earlier server began to read. */
 function parse(line: string): Message | undefined {
   try {
     return Message.parse(JSON.parse(line));

@@ -1,6 +1,15 @@
 import { statfs } from "node:fs/promises";
 import { messageOf } from "../../errors.ts";
+import { MIB } from "../lane.ts";
 import { noRoom } from "../layer-tool.ts";
+import type { Step } from "../steps.ts";
+
+/** What a start leaves free. Below this, the host begins to end sandboxes that write. */
+export const START_RESERVE_BYTES = 1536 * MIB;
+
+export function diskCopyStep(source: string, copy: string, reserveBytes: number): Step {
+  return ["copy-sparse", source, copy, 0o600, reserveBytes];
+}
 
 /** Does work that writes about this much under `folder`. Fails with `disk_full` if that does not fit, or did not. */
 export async function withinRoom<T>(

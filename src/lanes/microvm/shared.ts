@@ -1,4 +1,5 @@
 /** What all of the lane's machines draw on. */
+import type { LimitFunction } from "p-limit";
 import type { Kit } from "../../images/kits.ts";
 import type { HostCpu } from "../cpu.ts";
 import type { Ground } from "../ground.ts";
@@ -19,6 +20,8 @@ export interface Shared extends Ground {
   /** What memory that is saved now will need. */
   needs: MemoryNeeds;
   erofs: ErofsCache;
+  /** Capacity does not count the guests that export a stopped VM's files. */
+  bareGuests: LimitFunction;
   /** Resolves to its path. */
   initramfs(): Promise<string>;
 }

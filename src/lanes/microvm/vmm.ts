@@ -77,7 +77,8 @@ export class Vmm {
   }
 
   async isRunning(): Promise<boolean> {
-    return (await this.group.hasAgent()) && (await this.monitor.ask("query-status")) === "running";
+    const canAnswer = (await this.group.hasAgent()) && !(await this.group.isFrozen());
+    return canAnswer && (await this.monitor.ask("query-status")) === "running";
   }
 
   async demise(): Promise<Demise | undefined> {

@@ -57,6 +57,7 @@ export async function volumesPlan(
       ],
       userNamespace: { path: USER_NAMESPACE, firstId, idCount: IDS_PER_SANDBOX },
       readsSettings: true,
+      hasBoundedDisks: true,
       inherited: 1,
     }),
   ];

@@ -219,6 +219,10 @@ export class Builds {
       template: name,
       buildId: build.id,
       lane: lanes.chosen,
+      inheritLane: (lane: string): void => {
+        if (lanes.asked ?? template.lane) return;
+        order.lane = lanes.chosen = lanes.asked = chooseLane(this.#parts, teamId, { template: lane }).name;
+      },
       resources: build.resources,
       signal: stop.signal,
       log,

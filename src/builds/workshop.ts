@@ -49,6 +49,8 @@ export interface Order {
   template: string;
   buildId: string;
   lane: string;
+  /** Offers the lane of a template that it builds on, which may change `lane`. */
+  inheritLane(lane: string): void;
   resources: Resources;
   signal: AbortSignal;
   log: BuildLog;
@@ -121,6 +123,7 @@ export class Workshop {
     const origin = await sources.findTemplate(this.#order.teamId, reference, this.#progress());
     if (!origin) return undefined;
     this.#releases.push(origin.release);
+    if (origin.lane) this.#order.inheritLane(origin.lane);
     const { user, workdir, env, start } = await layers.imageOf(origin.stack);
     const {
       baseId,

@@ -16,7 +16,7 @@ export async function serve(
   const { flags, options } = handedOver
     ? ((await json(process.stdin)) as Startup)
     : await settle(home, checkFlags(given));
-  await setUpToServe(home, handedOver ? [] : kitsNeededBy(options));
+  await setUpToServe(home, handedOver ? [] : kitsNeededBy(home, options));
   // Listening first means that a signal is never missed by a server that clients can already see.
   const signalled = new Promise<void>((resolve) => {
     for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => resolve());

@@ -1,4 +1,6 @@
 /** The part of set-up that fetches the lanes' kits, as root. */
+import { existsSync, readdirSync } from "node:fs";
+import { join } from "node:path";
 import { GloveboxError, messageOf } from "../errors.ts";
 import type { Home } from "../home.ts";
 import { fetchKits, kitsToFetch } from "../images/kit-fetch.ts";
@@ -9,9 +11,22 @@ import type { ServerOptions } from "../options.ts";
 import { showProgress } from "./progress.ts";
 
 /** `otherLane` is one that a sandbox is about to ask for. */
-export function kitsNeededBy({ lane, allowEmulation }: ServerOptions, otherLane?: string): KitName[] {
+export function kitsNeededBy(
+  home: Home,
+  { lane, allowEmulation }: ServerOptions,
+  otherLane?: string,
+): KitName[] {
+  // As after a restore, whose backup had paused sandboxes and no kits.
+  const hasSandboxes = (name: string): boolean => {
+    const folder = join(home.lanes, name);
+    return existsSync(folder) && readdirSync(folder).length > 0;
+  };
   return KIT_NAMES.filter(
-    (name) => name === lane || name === otherLane || (allowEmulation && KIT_RECIPES[name].canEmulate),
+    (name) =>
+      hasSandboxes(name) ||
+      name === lane ||
+      name === otherLane ||
+      (allowEmulation && KIT_RECIPES[name].canEmulate),
   );
 }
 

@@ -47,7 +47,7 @@ export function shareConnection(home: Home): void {
 }
 
 async function startDetached(home: Home, startup: Startup, forLane?: string): Promise<Connection> {
-  await setUpToServe(home, kitsNeededBy(startup.options, forLane));
+  await setUpToServe(home, kitsNeededBy(home, startup.options, forLane));
   const log = openSync(home.log, "a", 0o600);
   try {
     const logStart = fstatSync(log).size;

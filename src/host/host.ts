@@ -147,6 +147,8 @@ export interface Host {
   freeze(id: string, options: FreezeOptions): Promise<void>;
   /** Whether it is frozen with its memory on the disk, and so needs `wake` in place of `thaw`. */
   isSaved(id: string): boolean;
+  /** Not while it wakes. */
+  isFrozenInMemory(id: string): boolean;
   /** Ends the processes of a saved sandbox, and gives back its share of capacity. Does nothing to any other. */
   release(id: string): Promise<void>;
   /** Resolves to false, and leaves it stored, if its memory is lost. If it fails, the memory is still saved. */

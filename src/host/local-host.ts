@@ -203,6 +203,10 @@ export class LocalHost implements Host {
     return this.#residences.get(id)?.isSaved ?? false;
   }
 
+  isFrozenInMemory(id: string): boolean {
+    return this.#residences.get(id)?.isFrozenInMemory ?? false;
+  }
+
   async release(id: string): Promise<void> {
     await this.#find(id).release();
   }

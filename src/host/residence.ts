@@ -56,6 +56,7 @@ export class Residence {
   #link: Link | undefined;
   #holdsMemory = false;
   #isVacated = false;
+  #isWaking = false;
   #work: Promise<unknown> = Promise.resolve();
 
   constructor(lane: Lane, machine: Machine, { resources, mounts = [] }: Needs, surroundings: Surroundings) {
@@ -80,6 +81,10 @@ export class Residence {
 
   get isSaved(): boolean {
     return !this.#link && this.machine.memory?.isSaved() === true;
+  }
+
+  get isFrozenInMemory(): boolean {
+    return this.condition === "frozen" && !this.isSaved && !this.#isWaking;
   }
 
   /** What keeps its memory from being written down, whatever its processes are doing. It completes "because …". */
@@ -189,6 +194,7 @@ export class Residence {
     if (this.#holdsMemory) await this.#busy(() => machine.memory!.release());
     this.checkRoomToRestart();
     this.#holdMemory(true);
+    this.#isWaking = true;
     try {
       await this.#busy(async () => {
         await machine.memory!.wake(blueprint);
@@ -204,6 +210,8 @@ export class Residence {
       log.warn({ sandbox: machine.id, err: error }, "a sandbox lost its memory as it woke");
       await this.stop();
       return false;
+    } finally {
+      this.#isWaking = false;
     }
   }
 

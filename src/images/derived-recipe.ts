@@ -32,6 +32,10 @@ export function listDerived(recipes: string): string[] {
   return readdirSync(recipes).filter(isDerived).toSorted();
 }
 
+export function laneOfDerived(folder: string): string | undefined {
+  return readDescription(join(folder, "template.json")).config.lane;
+}
+
 export function readDerivedRecipe(folder: string, inherited: Manifest["config"]): DerivedRecipe {
   const { packages, config } = readDescription(join(folder, "template.json"));
   const read = (name: string): string | undefined =>

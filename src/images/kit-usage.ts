@@ -59,7 +59,7 @@ async function isRunning(program: string): Promise<boolean> {
 export async function listLayerDisks(images: string): Promise<{ bytes: number }[]> {
   const folder = join(images, "erofs");
   const found = await Promise.all(
-    (await namesIn(folder)).map((name) => lstat(join(folder, name)).catch(() => undefined)),
+    (await namesIn(folder)).map((name) => lstat(join(folder, name, "layer.erofs")).catch(() => undefined)),
   );
   return found.flatMap((stats) => (stats?.isFile() ? [{ bytes: stats.blocks * 512 }] : []));
 }

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import type { Logger } from "pino";
 import { GloveboxError } from "../errors.ts";
 import type { Home } from "../home.ts";
-import { listDerived } from "./derived-recipe.ts";
+import { laneOfDerived, listDerived } from "./derived-recipe.ts";
 import { installDerivedTemplate } from "./derived-template.ts";
 import { withFolderLock } from "./files.ts";
 import { FirstUses } from "./first-uses.ts";
@@ -72,6 +72,7 @@ export function openTemplates({ images }: Home, { recipes, log }: TemplateOption
   return {
     find,
     provide: (name) => (name === "base" || derived.includes(name) ? firstUses.jobFor(name) : undefined),
+    laneOf: (name) => (derived.includes(name) ? laneOfDerived(join(recipes!, name)) : undefined),
     close: () => firstUses.close(),
     findById: (id) =>
       byId.get(id, async () =>

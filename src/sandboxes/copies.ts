@@ -7,7 +7,7 @@ import { layersOf, type Stack } from "../layers/stack.ts";
 import type { CreateRequest, Creation } from "./creation.ts";
 import { tellLifetime } from "./opening.ts";
 import type { Context } from "./parts.ts";
-import { checkMayRun } from "./placement.ts";
+import { checkMayRun, findLane } from "./placement.ts";
 import { layersOfSeed, type Mark, type Sandbox, type Seed, seedOf } from "./sandbox.ts";
 import type { Snapshot } from "./snapshots.ts";
 import { checkAllowed } from "./transitions.ts";
@@ -99,7 +99,8 @@ export class Copies {
     const { roster, layers, host } = this.#context;
     const release = layers.use(snapshot ? layersOf(snapshot.seed.stack) : []);
     return roster
-      .inTurn(sandbox, async ({ id, stack }) => {
+      .inTurn(sandbox, async ({ id, stack, lane }) => {
+        findLane(host, lane);
         // The sandbox's own hold goes if it is killed meanwhile.
         const releaseOwn = layers.use(layersOf(stack));
         try {
@@ -116,6 +117,7 @@ export class Copies {
   async #copy(current: Sandbox, wantsMemory: WantsMemory, purpose: "snapshot" | "fork"): Promise<Copied> {
     const { host, layers } = this.#context;
     const { id, teamId, stack, state } = current;
+    findLane(host, current.lane);
     const last = current.mark && layers.haveAll(current.mark.changes) ? current.mark : undefined;
     const [filesDraft, memoryDraft] = [layers.draft(), wantsMemory === false ? undefined : layers.draft()];
     // The sandbox's own hold goes if it is killed meanwhile.

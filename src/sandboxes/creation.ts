@@ -134,6 +134,7 @@ export class Creation {
         existing.template === templateNameOf(sources.nameOf(teamId, request.template)) ||
         templateNameOf(existing.snapshot ?? "") === templateNameOf(request.template),
       lane: has(existing, { lane: request.lane }),
+      memory: request.memory === undefined || request.memory === (existing.beganWithMemory ?? false),
       resources: has(existing.resources, request.resources),
       network:
         (!isClosing || allowsNoMore) &&

@@ -6,7 +6,7 @@
 import { GloveboxError } from "../errors.ts";
 import type { Loss, Placement } from "../host/host.ts";
 import { layersOf, type Stack } from "../layers/stack.ts";
-import { knownLane } from "../templates/lane-choice.ts";
+import { findLane, knownLane } from "../templates/lane-choice.ts";
 import { Admissions } from "./admissions.ts";
 import { openGate, tellLifetime } from "./opening.ts";
 import type { Context } from "./parts.ts";
@@ -63,6 +63,7 @@ export class Pauses {
     return this.#context.roster.inTurn(sandbox, async (current) => {
       if (current.state === to || current.state === "stored")
         throw new GloveboxError("sandbox_paused", "The sandbox is already paused.");
+      findLane(this.#context.host, current.lane);
       return this.#pause(current, to, "request");
     });
   }
@@ -71,7 +72,7 @@ export class Pauses {
   async pauseUnasked(current: Sandbox, reason: "timeout" | "idle" | "shutdown"): Promise<void> {
     const { host } = this.#context;
     const { id, state, lane, lifecycle, volumes } = current;
-    if (state === "stored" || host.isSaved(id)) return;
+    if (state === "stored" || host.isSaved(id) || !knownLane(host, lane).available) return;
     // A shutdown leaves no process behind, so it keeps only memory that goes to the disk.
     const maySave =
       state === "running" && knownLane(host, lane).pausedMemory === "disk" && volumes.length === 0;
@@ -192,7 +193,9 @@ export class Pauses {
     if (maxFrozenMemoryMiB === undefined) return;
     const demote = async (): Promise<void> => {
       for (;;) {
-        const frozen = roster.all().filter(({ id, state }) => state === "frozen" && !host.isSaved(id));
+        const frozen = roster
+          .all()
+          .filter(({ id, state }) => state === "frozen" && host.isFrozenInMemory(id));
         const frozenMiB = frozen.reduce((sum, { resources }) => sum + resources.memoryMiB, 0);
         if (frozenMiB <= maxFrozenMemoryMiB || roster.isClosing) return;
         const oldest = frozen.reduce((a, b) => (b.endAt < a.endAt ? b : a));

@@ -5,7 +5,7 @@ import { type ChoiceParts, knownLane, namesOf, sufficientLanes } from "../templa
 import { splitName } from "../templates/names.ts";
 import type { Sandbox } from "./sandbox.ts";
 
-export { checkMayRun, chooseLane, findLane } from "../templates/lane-choice.ts";
+export { checkMayRun, chooseLane, findLane, knownLane } from "../templates/lane-choice.ts";
 
 export type WantedResources = { [Name in keyof Resources]?: number | undefined };
 

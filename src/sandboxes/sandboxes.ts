@@ -10,7 +10,7 @@ import { type Egress, type Previews, recordableEgress } from "./network.ts";
 import { checkEgress, openGate, tellLifetime } from "./opening.ts";
 import type { Context, Parts } from "./parts.ts";
 import { Pauses } from "./pauses.ts";
-import { checkCanResize, findLane, fitResources, type WantedResources } from "./placement.ts";
+import { checkCanResize, findLane, knownLane, fitResources, type WantedResources } from "./placement.ts";
 import { type Change, Roster } from "./roster.ts";
 import { type EndReason, keepsFiles, type Sandbox } from "./sandbox.ts";
 import { Supervision } from "./supervision.ts";
@@ -57,8 +57,8 @@ export class Sandboxes {
   async recover(): Promise<void> {
     const { host, records, ledger, volumes } = this.#context;
     const sandboxes = await records.notEnded();
-    // A lane that cannot open cannot see its sandboxes either, and must not give them up for lost.
-    for (const { lane } of sandboxes) findLane(host, lane);
+    // A lane that cannot open cannot see its sandboxes either, and must not give them up for lost. Paused ones can wait.
+    for (const { lane, state } of sandboxes) if (state === "running") findLane(host, lane);
     const usedBytes = await Promise.all(
       sandboxes.map(async ({ id, state }) => (state === "running" ? ledger.networkBytesOf(id) : 0)),
     );
@@ -77,7 +77,9 @@ export class Sandboxes {
     );
     for (const sandbox of sandboxes) this.#roster.publish(sandbox);
     const settled = sandboxes.map((sandbox, index) =>
-      this.#takeBack(sandbox, found.get(sandbox.id), usedBytes[index]!),
+      knownLane(host, sandbox.lane).available
+        ? this.#takeBack(sandbox, found.get(sandbox.id), usedBytes[index]!)
+        : Promise.resolve(),
     );
     for (const [id, loss] of losses) this.#inBackground(id, this.#survive(id, loss));
     losses = undefined;

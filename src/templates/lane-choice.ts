@@ -58,8 +58,22 @@ export function chooseLane(parts: ChoiceParts, teamId: string, named: NamedLanes
   return findLane(parts.host, name);
 }
 
+/** Another team's template may raise the boundary that a team gets unasked, and never lower it. */
+export function unlessWeaker(
+  parts: ChoiceParts,
+  teamId: string,
+  lane: string | undefined,
+): string | undefined {
+  if (lane === undefined) return undefined;
+  const [offered, usual] = [lane, usualLane(parts, teamId)].map((name) =>
+    strengthOf(knownLane(parts.host, name).boundary),
+  );
+  return offered! < usual! ? undefined : lane;
+}
+
 /** For a sandbox that is there, and may be older than its team's minimum. It cannot change its lane. */
 export function checkMayRun(parts: ChoiceParts, { teamId, lane }: { teamId: string; lane: string }): void {
+  findLane(parts.host, lane);
   checkMinimum(parts, teamId, lane, "is this sandbox's", "Take a snapshot of it, and create from that in");
 }
 

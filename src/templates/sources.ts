@@ -9,6 +9,7 @@ import type { Reference } from "../oci/reference.ts";
 import type { Registries } from "../oci/registries.ts";
 import type { Teams } from "../teams/teams.ts";
 import { buildAt, type Catalogue, noBuild, type Template } from "./catalogue.ts";
+import { type ChoiceParts, unlessWeaker } from "./lane-choice.ts";
 import { DEFAULT_TAG, type Named, splitName, withTag } from "./names.ts";
 import { imageOfPulled, type Pulls } from "./pulls.ts";
 
@@ -41,7 +42,7 @@ export interface Waiting {
   lane?: string | undefined;
 }
 
-interface Parts {
+interface Parts extends ChoiceParts {
   templates: Templates;
   catalogue: Catalogue;
   pulls: Pulls;
@@ -151,7 +152,7 @@ export class Sources {
       owner: { teamId: template.teamId, template: withTag(template.name, tag) },
       stack: stackOf(image),
       resources: build.resources,
-      lane: template.lane,
+      lane: template.teamId === teamId ? template.lane : unlessWeaker(this.#parts, teamId, template.lane),
       isCurrent: () => buildAt(template, tag) === build,
       release: this.#parts.layers.use(image.layers),
     };

@@ -7,7 +7,7 @@ import { GloveboxError, hasCode, invalid, messageOf } from "../errors.ts";
 import type { Release } from "../holds.ts";
 import type { Sizing } from "../host/demand.ts";
 import type { PoolReport } from "../host/pool.ts";
-import type { Image } from "../images/image.ts";
+import type { Image, Templates } from "../images/image.ts";
 import type { Layers } from "../layers/layers.ts";
 import { layersOf } from "../layers/stack.ts";
 import type { Ledger } from "../ledger/ledger.ts";
@@ -46,6 +46,7 @@ export interface WarmReport extends PoolReport {
 }
 
 interface Parts extends ChoiceParts {
+  templates: Templates;
   sources: Sources;
   catalogue: Catalogue;
   layers: Layers;
@@ -153,10 +154,10 @@ export class Warmth {
 
   /** With no lane, it is the one that the owner's creates get if they name none. */
   #placeOf({ owner, lane }: { owner: Owner; lane?: string | undefined }): Place {
-    const { host, catalogue } = this.#parts;
+    const { host, catalogue, templates } = this.#parts;
     const { teamId, template } = owner;
     if (lane !== undefined) return { owner, lane };
-    if (teamId === "") return { owner, lane: host.lanes()[0]!.name };
+    if (teamId === "") return { owner, lane: templates.laneOf(template) ?? host.lanes()[0]!.name };
     return {
       owner,
       lane: catalogue.find(teamId, untagged(template))?.lane ?? usualLane(this.#parts, teamId),

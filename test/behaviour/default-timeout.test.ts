@@ -13,12 +13,14 @@ require("node:http").createServer((request, response) => {
 }).listen(3000);`;
 
 // The SDK sends 60 s when the caller gave no timeout. Programs rely on E2B ending only the first process then.
-test("`npm run dev` in the background outlives the SDK's default timeout", async ({ sandbox }) => {
+test("`npm run dev` in the background outlives the SDK's default timeout", async ({ sandbox, traits }) => {
   await sandbox.files.write([
     { path: "package.json", data: JSON.stringify({ scripts: { dev: "node server.js" } }) },
     { path: "server.js", data: DEV_SERVER },
   ]);
-  const command = await sandbox.commands.run("npm run dev", { background: true });
+  // An emulated npm may take all of that minute to start.
+  const script = traits.accelerator === "tcg" ? "node server.js; true" : "npm run dev";
+  const command = await sandbox.commands.run(script, { background: true });
   await expect.poll(() => serves(sandbox, 3000)).toBe(true);
 
   await expect(command.wait()).rejects.toThrow(TimeoutError);

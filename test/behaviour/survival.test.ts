@@ -11,7 +11,7 @@ import { createOn, lane } from "../support/fixtures.ts";
 import { FILES_ONLY, PERSISTENT } from "../support/lifecycle.ts";
 import { reboot } from "../support/reboot.ts";
 import { CHECKOUT, type TestServer } from "../support/server.ts";
-import { background, countProcesses } from "../support/shell.ts";
+import { background, countProcesses, sh } from "../support/shell.ts";
 
 const ASPECTS = ["memory", "processes", "files", "connections", "secrets"];
 
@@ -102,6 +102,8 @@ test.for(TABLE.filter((row) => row.lane === lane))(
     const secret = await storeSecret(server, { hosts: site.name });
     const source = await createOn(server, { envs: secret.envs, metadata: PERSISTENT });
     await source.files.write(["note", "/dev/shm/note"].map((path) => ({ path, data: "kept" })));
+    // A VM that is killed loses what its kernel has not written.
+    await sh(source, "sync note .");
     await background(source, "sleep 600");
     // It runs for as long as its connection lasts.
     const link = await background(source, `socat -t 0.1 - TCP:${site.name}:80`, { stdin: true });

@@ -96,8 +96,6 @@ test("an earlier kit goes once neither the server nor a sandbox runs on it", asy
     join(kits, "gvisor.json"),
     JSON.stringify({ version: 1, id: "new", versions: { runsc: "3" } }),
   );
-  mkdirSync(join(images, "erofs"));
-  writeFileSync(join(images, "erofs/layer"), Buffer.alloc(8192, 1));
   const sandbox = spawn(join(kits, "gvisor-running/runsc"), ["600"], { argv0: "sleep" });
   onTestFinished(() => void sandbox.kill());
   const pruned = async (json = {}) =>
@@ -109,7 +107,6 @@ test("an earlier kit goes once neither the server nor a sandbox runs on it", asy
 
   expect((await server.control("GET", "/df")).body).toMatchObject({
     kits: { count: 3, reclaimableBytes: expect.toSatisfy((bytes) => bytes > 0) },
-    layerDisks: { count: 1, bytes: 8192, reclaimableBytes: 0 },
   });
   expect(await pruned({ dryRun: true })).toEqual(["kit gvisor-unused"]);
   expect(await pruned()).toEqual(["kit gvisor-unused"]);

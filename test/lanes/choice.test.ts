@@ -211,6 +211,24 @@ test("a template's steps run in its lane, which a failed build does not change",
   expect((await team.api("GET", "/templates/app")).body.lane).toBe(STRONG);
 });
 
+test("a template takes the lane of the one beneath it, and another team's cannot lower a default", async ({
+  server,
+  team,
+  skip,
+}) => {
+  await skipIfUnavailable(server, skip, STRONG);
+  const other = await teamOn(server, "borrower");
+  await other.set({ defaultLane: STRONG });
+  await team.build(fromBase().setEnvs({ A: "1" }), "lower");
+  await team.api("PATCH", "/v2/templates/lower", { lane: STRONG });
+
+  await team.build(Template().fromTemplate("lower").setEnvs({ B: "2" }), "upper");
+  expect(await team.laneOf("upper")).toBe(STRONG);
+
+  await team.api("PATCH", "/v2/templates/lower", { lane: WEAK, public: true });
+  expect(await other.laneOf(`${(await team.api("GET", "/team")).body.name}/lower`)).toBe(STRONG);
+});
+
 test("each lane has its own pools, which in a lane that cannot resize serve one size", async ({
   server,
   team,

@@ -1,10 +1,11 @@
 /** The VMM's jail and a VM's memory, as the host's kernel shows them. */
 import { readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { expect } from "vitest";
+import { IS_LONG_RUN } from "../layers/seeds.ts";
 import { test } from "../support/common-server.ts";
-import { endReasonOf } from "../support/fixtures.ts";
-import { processesIn, statusField } from "../support/host.ts";
-import { attempt, background, sh } from "../support/shell.ts";
+import { createOn, endReasonOf, needs, skipWithout } from "../support/fixtures.ts";
+import { MiB, processesIn, statusField } from "../support/host.ts";
+import { attempt, background, failureOf, sh } from "../support/shell.ts";
 import { expectJailed } from "./jail.ts";
 
 const vmmOf = ({ sandboxId }) => processesIn(sandboxId)[0];
@@ -56,6 +57,55 @@ test("memory that the guest frees goes back to the host", async ({ sandbox }) =>
   await holder.kill();
 
   await expect.poll(() => privateMiB(vmmOf(sandbox))).toBeLessThan(heldMiB - 100);
+});
+
+test("a paused VM waits while its lane is unavailable, and `df` counts its layers' disks", async ({
+  startServer,
+  traits,
+  skip,
+}) => {
+  needs(traits.accelerator === "tcg", "emulation to switch off", skip);
+  const server = await startServer({ pool: 0 });
+  const sandbox = await createOn(server);
+  const { pid } = await background(sandbox, "sleep 600");
+  await sandbox.pause();
+  expect((await server.control("GET", "/df")).body.layerDisks.bytes).toBeGreaterThan(100 * MiB);
+
+  await server.stop();
+  await server.restart({ lane: "container" });
+  expect((await failureOf(sandbox.connect())).message).toContain("--allow-emulation");
+  await server.stop({ killSandboxes: true });
+  await server.restart();
+
+  await sandbox.connect();
+  expect(await sandbox.commands.list()).toMatchObject([{ pid }]);
+});
+
+test("a snapshot's memory still suits its layers after both have been fetched again", async ({
+  server,
+  create,
+  skip,
+}) => {
+  if (!IS_LONG_RUN) skipWithout("long", "it boots from cold, and is left to the longer run", skip);
+  const first = await create({ metadata: { "glovebox.lane": "container" } });
+  await sh(first, "mkdir -p a/b && head -c 4M /dev/urandom > a/b/c && ln a/b/c a/d && sudo rm /etc/issue");
+  const source = await create({ template: (await first.createSnapshot()).snapshotId });
+  const { pid } = await background(source, "sleep 600");
+  const json = { durable: true, memory: true };
+  const { snapshotID } = (await server.api("POST", `/sandboxes/${source.sandboxId}/snapshots`, { json }))
+    .body;
+  await Promise.all([first.kill(), source.kill()]);
+  await expect.poll(() => server.sandboxFolders()).not.toContain(source.sandboxId);
+
+  expect((await server.control("POST", "/prune", {})).body.removed).toContainEqual(
+    expect.objectContaining({ kind: "workingCopy" }),
+  );
+  // A server that stops removes the disks of layers that have gone.
+  await server.stop();
+  await server.restart();
+
+  const clone = await create({ template: snapshotID, metadata: { "glovebox.memory": "true" } });
+  expect(await clone.commands.list()).toMatchObject([{ pid }]);
 });
 
 test("a guest whose kernel panics ends with that reason", async ({ server, sandbox }) => {

@@ -162,8 +162,8 @@ export class TestServer {
   }
 
   /** Starts again after `crash` or `stop`, on the same data folder and so on the same port. */
-  restart(): Promise<void> {
-    return this.#launch([]);
+  restart(changes: ServerSettings = {}): Promise<void> {
+    return this.#launch([], { ...this.#settings, ...changes });
   }
 
   /** Removes the server, its sandboxes and its data folder, in whatever state a test left them. */
@@ -185,11 +185,11 @@ export class TestServer {
     }
   }
 
-  async #launch(portFlags: string[]): Promise<void> {
-    const { lane = LANE_UNDER_TEST, overcommit, runtime, wrapper = [], env } = this.#settings;
+  async #launch(portFlags: string[], chosen = this.#settings): Promise<void> {
+    const { lane = LANE_UNDER_TEST, overcommit, runtime, wrapper = [], env } = chosen;
     const handling = handlingOf(lane);
-    const pool = Math.min(this.#settings.pool ?? 1, handling.maxPool);
-    const flags = [...handling.flags, ...(this.#settings.flags ?? [])];
+    const pool = Math.min(chosen.pool ?? 1, handling.maxPool);
+    const flags = [...handling.flags, ...(chosen.flags ?? [])];
     const settings = Object.entries({ lane, pool, overcommit, runtime }).flatMap(([name, value]) =>
       value === undefined ? [] : [`--${name}`, String(value)],
     );

@@ -70,6 +70,8 @@ export function bootPlan(guest: Guest): GuestStep[] {
     ["write", "/proc/sys/kernel/hostname", "glovebox"],
     // No one reads the console after the boot, and a full one would slow the guest. `dmesg` has it all.
     ["write", "/proc/sys/kernel/printk", 1],
+    // As in the other lanes, only memory that is used counts, and not what a program reserves.
+    ["write", "/proc/sys/vm/overcommit_memory", 1],
     ...rootSteps(guest),
     ...volumeSteps(guest.mounts),
     ...deviceSteps(guest.limits),

@@ -105,6 +105,26 @@ void step_become_first(char **args) {
   must(mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL), "mount /proc");
 }
 
+// With no swap, a full cgroup evicts its programs' own pages and reads them again for ever, and the kernel takes that
+// for progress. A lower limit makes it kill. Putting the limit back leaves room for those pages.
+void step_end_thrashing(char **args) {
+  static const char mostly_stalled[] = "some 1600000 2000000";
+  must(chdir(args[0]), "enter");
+  if (must(fork(), "fork") != 0) return (void)must(chdir("/"), "leave");
+  closefrom(0);
+  int pressure = open("memory.pressure", O_RDWR), limit = open("memory.max", O_RDWR);
+  bool is_armed = write(pressure, mostly_stalled, sizeof mostly_stalled) > 0;
+  for (struct pollfd stall = {pressure, POLLPRI, 0}; is_armed && poll(&stall, 1, -1) >= 0 && !(stall.revents & POLLERR);) {
+    char text[32] = {0};
+    long bytes = pread(limit, text, sizeof text - 1, 0) > 0 ? atol(text) : 0, spare = number(args[1]);
+    if (bytes <= spare) continue;
+    dprintf(limit, "%ld", bytes - spare);
+    dprintf(limit, "%ld", bytes);
+  }
+  // The guest powers off when a process that no plan waits for ends.
+  for (;;) pause();
+}
+
 void step_sync_all(char **args) {
   (void)args;
   sync();

@@ -102,6 +102,7 @@ static const struct step {
     {"bind-if-there", 3, step_bind_if_there},
     {"own-cgroups", 0, step_own_cgroups},
     {"become-first", 1, step_become_first},
+    {"end-thrashing", 2, step_end_thrashing},
     {"await-text", 2, step_await_text},
     {"set-clock", 1, step_set_clock},
     {"reseed", 1, step_reseed},

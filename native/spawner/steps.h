@@ -81,6 +81,7 @@ void step_mount(char **args);
 void step_bind_if_there(char **args);
 void step_own_cgroups(char **args);
 void step_become_first(char **args);
+void step_end_thrashing(char **args);
 void step_await_text(char **args);
 void step_sync_all(char **args);
 void step_set_clock(char **args);

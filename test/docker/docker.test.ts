@@ -25,7 +25,7 @@ test("a container's traffic goes through the gate, and its image outlives a paus
   expect((await attempt(sandbox, `${CURL} http://${other.address}`)).stderr).toContain("403");
   expect(other.connections).toEqual([]);
   await expect
-    .poll(async () => JSON.stringify(await eventsOf(server, sandbox, "network.request_refused")))
+    .poll(async () => JSON.stringify(await eventsOf(server, sandbox, "network.connection", 2)))
     .toContain(other.address);
 
   await sandbox.pause();

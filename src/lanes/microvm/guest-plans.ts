@@ -72,6 +72,8 @@ export function bootPlan(guest: Guest): GuestStep[] {
     ["write", "/proc/sys/kernel/printk", 1],
     // As in the other lanes, only memory that is used counts, and not what a program reserves.
     ["write", "/proc/sys/vm/overcommit_memory", 1],
+    // For the sake of huge pages, the kernel would keep back a twentieth of the memory.
+    ["write", "/proc/sys/vm/min_free_kbytes", 4096],
     ...rootSteps(guest),
     ...volumeSteps(guest.mounts),
     ...deviceSteps(guest.limits),
@@ -142,6 +144,7 @@ function agentSteps({ memoryMiB, limits }: Guest): GuestStep[] {
     ...mkdirs(SANDBOX, agent, WORK, commands),
     enable("/sys/fs/cgroup"),
     enable(SANDBOX),
+    ["end-thrashing", WORK, 24 * MIB],
     ["write", join(WORK, "cgroup.procs"), 0],
     ["own-cgroups"],
     ["write", join(commands, "cgroup.procs"), 0],

@@ -15,6 +15,8 @@ export type GuestStep =
   /** Ends the plan. The steps after it go on as the first process of a PID namespace, under `root`. */
   | [step: "become-first", root: string]
   | [step: "await-text", path: string, text: string]
+  /** Leaves a process that, whenever the cgroup is stalled for memory, has the kernel kill until this much is spare. */
+  | [step: "end-thrashing", cgroup: string, spareBytes: number]
   | [step: "sync-all"]
   | [step: "set-clock", unixMs: number]
   /** Mixes the text into the kernel's random state, which is then drawn anew. */

@@ -6,7 +6,7 @@ import type { Compute } from "../lane.ts";
 export type Accelerator = "kvm" | "tcg";
 
 /** For the guest's kernel, its first process and the agent, beside what commands may use. */
-const GUEST_KERNEL_MIB = 96;
+const GUEST_KERNEL_MIB = 112;
 const TRANSLATION_CACHE_MIB = 64;
 
 /** The only folder in which the VMM can write, and then only to the files that are there. */
@@ -52,7 +52,8 @@ export function cpuNeededBy(accelerator: Accelerator, { identity }: HostCpu): st
 }
 
 function kernelOptions({ accelerator, cpu }: Hardware): string {
-  const always = "console=ttyS0 quiet panic=-1 cryptomgr.notests no_timer_check tsc=reliable audit=0";
+  const always =
+    "console=ttyS0 quiet panic=-1 reboot=t cryptomgr.notests no_timer_check tsc=reliable audit=0";
   // Free memory goes back to the host in runs of 64 KiB, and huge pages would take it in runs of 2 MiB.
   const memory = "page_reporting.page_reporting_order=4 transparent_hugepage=madvise";
   // The guest has no timer to measure the clock's rate against. An emulator does not speculate.

@@ -55,8 +55,13 @@ export async function bareQemuRestores(pid: number, savedFolder: string): Promis
       const loader = ["--library-path", libraries];
       const startedAt = performance.now();
       const qemu = spawn(
-        join(libraries, "ld-linux-x86-64.so.2"),
-        [...loader, jail + argv[0], "-L", join(jail, "usr/share/qemu"), ...argv.slice(1).map(moved)],
+        join(jail, "usr/lib64/ld-linux-x86-64.so.2"),
+        [
+          ...loader,
+          jail + argv[0],
+          ...["qemu", "seabios"].flatMap((name) => ["-L", join(jail, "usr/share", name)]),
+          ...argv.slice(1).map(moved),
+        ],
         { env: { QEMU_MODULE_DIR: join(libraries, "qemu") }, stdio: ["ignore", "ignore", "inherit"] },
       );
       const exited = once(qemu, "exit");

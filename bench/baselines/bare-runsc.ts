@@ -58,6 +58,7 @@ export async function bareRunscRestores(folder: string): Promise<Contender> {
     } finally {
       child.stdin.end();
       await exited;
+      execFileSync(runsc, [...flags, "delete", "--force", NAME]);
     }
   }
 

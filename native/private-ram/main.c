@@ -4,6 +4,7 @@
 // read-only, and siblings need this one whole. So QEMU is let believe that it may write, and that the hole was made.
 // No protection rests on this: the jail mounts the file read-only.
 #include <linux/fcntl.h>
+#include <linux/prctl.h>
 #include <stdbool.h>
 #include <sys/syscall.h>
 
@@ -15,6 +16,11 @@ static int ram_fd = -1;
 long syscall(long number, ...);
 int openat64(int folder, const char *path, int flags, ...);
 int strcmp(const char *first, const char *second);
+
+// A huge page would hold 2 MiB for the first bytes of each heap and each stretch of translated code.
+__attribute__((constructor)) static void use_small_pages(void) {
+  syscall(SYS_prctl, PR_SET_THP_DISABLE, 1, 0, 0, 0);
+}
 
 int open64(const char *path, int flags, unsigned mode) {
   bool is_ram = strcmp(path, RAM) == 0;

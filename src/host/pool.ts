@@ -8,8 +8,8 @@ import type { Holding } from "./pool-budget.ts";
 
 /** Each claim is followed at once by a command, which a boot would compete with. So each puts the refill off. */
 const [REFILL_DELAY_MS, DELAY_PER_CLAIM_MS, MAX_REFILL_DELAY_MS] = [8, 5, 1000];
-/** A start command costs far more than a boot. Later claims do not put it off again, or it might never come. */
-const START_DELAY_MS = 250;
+/** For a start command, or a lane whose boots cost as much. Later claims do not put it off again, or it might never come. */
+const [START_DELAY_MS, COSTLY_BOOT_MS] = [250, 150];
 const [FIRST_RETRY_MS, MAX_RETRY_MS] = [5000, 300_000];
 /** What the kernel spends on a sandbox, outside its cgroup. */
 const OVERHEAD_MIB = 1;
@@ -49,6 +49,7 @@ export class Pool implements Holding {
   #eachMiB: number | undefined;
   #timer: NodeJS.Timeout | undefined;
   #refillAt = 0;
+  #quickestBootMs: number | undefined;
   #retry = { at: 0, afterMs: FIRST_RETRY_MS };
   #failure: string | undefined;
   #isOverBudget = false;
@@ -100,10 +101,10 @@ export class Pool implements Holding {
     const [instance] = this.#ready.keys();
     if (instance) this.#ready.delete(instance);
     this.demand.noteClaim(instance !== undefined);
-    const { start } = this.placement.image;
-    if (start && this.#timer) return instance;
+    const isCostly = this.placement.image.start !== undefined || (this.#quickestBootMs ?? 0) > COSTLY_BOOT_MS;
+    if (isCostly && this.#timer) return instance;
     const owedMs = Math.max(
-      start ? START_DELAY_MS : REFILL_DELAY_MS,
+      isCostly ? START_DELAY_MS : REFILL_DELAY_MS,
       this.#timer ? this.#refillAt - performance.now() : 0,
     );
     const delayMs = Math.min(owedMs + DELAY_PER_CLAIM_MS, MAX_REFILL_DELAY_MS);
@@ -168,7 +169,9 @@ export class Pool implements Holding {
   async #boot(): Promise<{ instance: Instance; memoryMiB: number } | undefined> {
     const { signal } = this.#closing;
     try {
+      const startedAt = performance.now();
       const instance = await this.#parts.boot(signal);
+      this.#quickestBootMs = Math.min(this.#quickestBootMs ?? Infinity, performance.now() - startedAt);
       const isMeasured = this.#eachMiB === undefined || this.placement.image.start;
       const memoryMiB = isMeasured ? await memoryOf(instance).catch(() => OVERHEAD_MIB) : this.#eachMiB!;
       this.#retry.afterMs = FIRST_RETRY_MS;

@@ -80,7 +80,7 @@ export function qemuArguments(hardware: Hardware): string[] {
     // guest would go on ticking.
     accelerator === "kvm"
       ? "-accel kvm -cpu host,vmx=off,svm=off"
-      : `-accel tcg,tb-size=${TRANSLATION_CACHE_MIB} -cpu Nehalem,+rdrand,+arat`,
+      : `-accel tcg,tb-size=${TRANSLATION_CACHE_MIB} -cpu Nehalem-v1,+rdrand,+arat`,
     `-smp ${cpuCount} -m ${ramMiBOf(hardware)}M`,
     // virtiofsd reads and writes the guest's memory itself.
     hasVolumes

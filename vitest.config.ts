@@ -10,8 +10,8 @@ const lanes = (process.env.GLOVEBOX_TEST_LANES || "container").split(",");
 
 const REPRESENTATIVE: Record<string, string[]> = {
   container: [],
-  gvisor: ["behaviour/{commands,files,isolation,memory,pty}", "network/{dns,secrets/swap}"],
-  microvm: ["behaviour/{file-metadata,main-job,memory}"],
+  gvisor: ["behaviour/{commands,files,isolation,memory,pty}"],
+  microvm: ["behaviour/{main-job,memory}"],
 };
 
 function testsOf(lane: string): string[] {

@@ -69,7 +69,7 @@ async function fromPool(lane: string, { quick, signal, runtime, floor }: Bench):
     interleave(contenders, { samples: quick ? 8 : 50, perRound: 1, perSecond: 10, signal }),
   );
   const baseline = median(series.floor) + median(series[OWN_TIME]);
-  return titled(glovebox, {
+  return await titled(glovebox, {
     title: "From the pool",
     unit: "ms to first output",
     series,

@@ -85,8 +85,9 @@ test("the config file and the remembered flags carry the lane and emulation, and
 });
 
 test("an earlier kit goes once neither the server nor a sandbox runs on it", async () => {
-  const { server, images, dispose } = await startTinyInstallation();
-  onTestFinished(dispose);
+  const installation = await startTinyInstallation();
+  const { server, images } = installation;
+  onTestFinished(() => installation.dispose());
   const kits = join(images, "kits");
   for (const id of ["unused", "running", "new"]) {
     mkdirSync(join(kits, `gvisor-${id}`), { recursive: true });

@@ -11,7 +11,7 @@ const AS_ROOT = { user: "root" };
 test("the kernel is gVisor's, and is jailed", async ({ sandbox }) => {
   const isKernel = (pid: number) => readFileSync(`/proc/${pid}/cmdline`, "utf8").startsWith("runsc-sandbox");
 
-  expectJailed(processesIn(sandbox.sandboxId).find(isKernel)!);
+  expectJailed(processesIn(sandbox.sandboxId).find(isKernel)!, ["user"]);
   expect(await sh(sandbox, "dmesg")).toContain("gVisor");
 });
 

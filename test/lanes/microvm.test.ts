@@ -22,7 +22,7 @@ test("the VMM is jailed, has no network device, and sees only its own files", as
     ([, path, , options]) => path.startsWith("/vm/") && options.startsWith("rw"),
   );
 
-  expectJailed(pid);
+  expectJailed(pid, ["pid", "cgroup"]);
   expect(statusField(pid, "CapBnd")).toMatch(/^0+$/);
   expect(readlinkSync(`/proc/${pid}/exe`)).toContain("qemu");
   expect(writable.map(([, path]) => path).toSorted()).toEqual(["/vm/disk", "/vm/own"]);

@@ -52,7 +52,7 @@ export interface Installation {
   server: TestServer;
   images: string;
   base: Base;
-  dispose: () => Promise<void>;
+  dispose(): Promise<void>;
 }
 
 /** A server with no pool, whose images no other server shares. */

@@ -70,7 +70,8 @@ static void put_diversion(struct buffer *rules) {
   put_raw(rules, &target, sizeof target);
 }
 
-static void put_diversion_six(struct buffer *rules) {
+// Nothing there takes UDP, so its sender gets an error in place of silence.
+static void put_diversion_six(struct buffer *rules, int protocol) {
   struct {
     struct xt_entry_target head;
     _Alignas(8) struct nf_nat_range to;
@@ -78,7 +79,7 @@ static void put_diversion_six(struct buffer *rules) {
               {NF_NAT_RANGE_MAP_IPS | NF_NAT_RANGE_PROTO_SPECIFIED, {.in6 = CATCHER_SIX}, {.in6 = CATCHER_SIX},
                {htons(DNS_PORT)}, {htons(DNS_PORT)}}};
   struct ip6t_entry entry = {
-      .ipv6 = {.dst = in6addr_loopback, .invflags = IP6T_INV_DSTIP, .proto = IPPROTO_TCP, .flags = IP6T_F_PROTO},
+      .ipv6 = {.dst = in6addr_loopback, .invflags = IP6T_INV_DSTIP, .proto = protocol, .flags = IP6T_F_PROTO},
       .target_offset = sizeof entry,
       .next_offset = sizeof entry + sizeof target,
   };
@@ -99,13 +100,17 @@ static void put_acceptance(struct buffer *rules, int family) {
 // Both families' tables have the same head, and the same number for replacing one.
 static bool install(int family) {
   static const int hooks[] = {NF_INET_PRE_ROUTING, NF_INET_LOCAL_IN, NF_INET_LOCAL_OUT, NF_INET_POST_ROUTING};
-  struct ipt_replace table = {.name = "nat", .num_entries = 5};
+  struct ipt_replace table = {.name = "nat", .num_entries = family == AF_INET ? 5 : 6};
   struct buffer request = {0};
   put_raw(&request, &table, sizeof table);
   for (const int *hook = hooks; hook < hooks + 4; hook++) {
     table.valid_hooks |= 1 << *hook;
     table.hook_entry[*hook] = request.size - sizeof table;
-    if (*hook == NF_INET_LOCAL_OUT) (family == AF_INET ? put_diversion : put_diversion_six)(&request);
+    if (*hook == NF_INET_LOCAL_OUT && family == AF_INET) put_diversion(&request);
+    if (*hook == NF_INET_LOCAL_OUT && family == AF_INET6) {
+      put_diversion_six(&request, IPPROTO_TCP);
+      put_diversion_six(&request, IPPROTO_UDP);
+    }
     table.underflow[*hook] = request.size - sizeof table;
     put_acceptance(&request, family);
   }

@@ -31,7 +31,14 @@ export const BOUNDARIES = ["none", "shared-kernel", "user-space-kernel", "virtua
 export type Boundary = (typeof BOUNDARIES)[number];
 
 /** What Linux has, and a lane's kernel may lack. */
-export const FEATURES = ["extended-attributes", "setuid", "stored-fifos", "shared-locks", "dev-tty"] as const;
+export const FEATURES = [
+  "extended-attributes",
+  "setuid",
+  "stored-fifos",
+  "shared-locks",
+  "dev-tty",
+  "coherent-hard-links",
+] as const;
 
 export type Feature = (typeof FEATURES)[number];
 

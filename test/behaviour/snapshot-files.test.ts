@@ -12,6 +12,7 @@ import { MiB } from "../support/host.ts";
 import { background, failureOf, python, sh } from "../support/shell.ts";
 
 const MAX_LAYERS = 6;
+const STARTED_AT = Date.now();
 const AS_ROOT = { user: "root" };
 
 /** The template has the last three, and the host adds a file to the very last. */
@@ -26,6 +27,17 @@ def acl(*entries):
 ACL = acl((1, 7, -1), (2, 6, 4321), (4, 0, -1), (16, 6, -1), (32, 0, -1))
 BIND_CAPABILITY = struct.pack("<5I", 0x2000001, 1 << 10, 0, 0, 0)
 `;
+
+/** gVisor stamps a change by its own clock, and the host's copy by the host's. Times that were set are the same in both. */
+async function list({ boundary }: Traits, sandbox, first = ""): Promise<Listing> {
+  const listing = await listingOf(sandbox, ROOTS, first);
+  // A socket is in its folder only in gVisor's memory.
+  const isRecent = ({ mode, modifiedNs }) =>
+    mode.startsWith("0o4") || Math.abs(Number(modifiedNs) / 1e6 - STARTED_AT) < 3600_000;
+  if (boundary === "user-space-kernel")
+    for (const entry of Object.values(listing).filter(isRecent)) entry.modifiedNs = "recent";
+  return listing;
+}
 
 /** Leaves out what a lane's kernel lacks. */
 const without = ({ lacks }: Traits) =>
@@ -61,6 +73,7 @@ for path, ns in ("owned", -10**15 - 1), ("shared", 5 * 10**18 + 1), ("dangling",
 `;
 
 const mutations = (seed: number, traits: Traits) => `${TOOLS}${without(traits)}
+${traits.lacks.includes("coherent-hard-links") ? "os.link = shutil.copyfile" : ""}
 import contextlib, random
 random.seed(${seed})
 def pick(*kinds):
@@ -116,10 +129,10 @@ test("owners, modes, times, links, holes, attributes, odd names and deletions ar
   traits,
 }) => {
   const source = await team.create();
-  const listing = await listingOf(source, ROOTS, oddities(traits));
+  const listing = await list(traits, source, oddities(traits));
   const check = async (snapshot: string) => {
     const clone = await team.start(snapshot);
-    expect(await listingOf(clone, ROOTS)).toEqual(listing);
+    expect(await list(traits, clone)).toEqual(listing);
     expect(await sh(clone, "/new/setuid -u; /new/capable /proc/self/status | grep CapPrm")).toMatch(
       traits.lacks.includes("setuid") ? /^1000\n.*0000$/ : /^1234\n.*0400$/,
     );
@@ -245,13 +258,13 @@ test(
       next: fc.constantFrom("stay", "stay", "stay", "clone", "clone", "reboot"),
     });
     let source = await team.create();
-    const history: { snapshot?: string; listing: Listing }[] = [{ listing: await listingOf(source, ROOTS) }];
+    const history: { snapshot?: string; listing: Listing }[] = [{ listing: await list(traits, source) }];
 
     for (const [index, { seed, earlier, next }] of sample(step, 8).entries()) {
-      const listing = await listingOf(source, ROOTS, mutations(seed, traits));
+      const listing = await list(traits, source, mutations(seed, traits));
       const snapshot = await filesOf(source);
       const clone = await team.start(snapshot);
-      expect(await listingOf(clone, ROOTS), `step ${index}`).toEqual(listing);
+      expect(await list(traits, clone), `step ${index}`).toEqual(listing);
       const past = history[earlier % history.length]!;
       for (const sandbox of [source, clone]) {
         const changes = await team.diff(sandbox, past.snapshot);
@@ -271,7 +284,7 @@ test(
         .toBe(true);
       removeWorkingCopies(server, snapshot!);
       const clone = await team.start(snapshot!);
-      expect(await listingOf(clone, ROOTS)).toEqual(listing);
+      expect(await list(traits, clone)).toEqual(listing);
       await clone.kill();
     }
   },

@@ -92,7 +92,7 @@ test.for([
     const [host, other] = [network.host(), await MockDns.start(network.internet, address)];
 
     expect(await query(sandbox, [[host.name, "A"]], address)).toEqual([
-      isAnswered ? [host.address] : expect.stringMatching(/^E(CONNREFUSED|TIMEOUT)$/),
+      isAnswered ? [host.address] : "ECONNREFUSED",
     ]);
     expect(other.queries).toEqual([]);
   },

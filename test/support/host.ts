@@ -6,7 +6,7 @@ import { hasCode } from "../../src/errors.ts";
 export const MiB = 2 ** 20;
 
 /** Processes and cgroups come and go while they are being read. */
-function unlessGone<T>(read: () => T, fallback: T): T {
+export function unlessGone<T>(read: () => T, fallback: T): T {
   try {
     return read();
   } catch (error) {

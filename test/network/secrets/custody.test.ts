@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { type Sandbox, Secret } from "e2b";
 import { expect } from "vitest";
 import { createOn } from "../../support/fixtures.ts";
-import { MiB, processesIn, statusField } from "../../support/host.ts";
+import { MiB, processesIn, statusField, unlessGone } from "../../support/host.ts";
 import { background, failureOf, python, sh } from "../../support/shell.ts";
 import { curl, dial } from "../harness/clients.ts";
 import { eventsOf } from "../harness/ledger.ts";
@@ -48,10 +48,12 @@ print(json.dumps([sorted(places) for places in found]))`;
 /** Read from the host, which sees what root inside may not. */
 function memoryHolds(pid: number, text: string): boolean {
   const [memory, window] = [openSync(`/proc/${pid}/mem`, "r"), Buffer.alloc(MiB + text.length)];
-  const regions = readFileSync(`/proc/${pid}/maps`, "utf8").matchAll(/^(\w+)-(\w+) rw/gm);
+  const regions = readFileSync(`/proc/${pid}/maps`, "utf8").matchAll(/^(\w+)-(\w+) rw.(.)/gm);
   try {
-    for (const [, from, to] of regions) {
+    for (const [, from, to, kind] of regions) {
       const end = Number.parseInt(to, 16);
+      // To read gVisor's view of all memory would fill it. Each process maps its own part again.
+      if (kind === "s" && end - Number.parseInt(from, 16) >= 1024 * MiB) continue;
       for (let at = Number.parseInt(from, 16); at < end; at += MiB) {
         const size = readSync(memory, window, 0, Math.min(window.length, end - at), at);
         if (window.subarray(0, size).includes(text)) return true;
@@ -63,7 +65,7 @@ function memoryHolds(pid: number, text: string): boolean {
   }
 }
 
-test("root finds the value in no environment, file or memory", async ({ network, holder }) => {
+test("root finds the value in no environment, file or memory", async ({ network, holder, traits }) => {
   const site = await network.site();
   const { sandbox, value, placeholder } = await holder({ hosts: site.name });
   for (const version of VERSIONS)
@@ -78,11 +80,15 @@ test("root finds the value in no environment, file or memory", async ({ network,
 
   const pids = processesIn(sandbox.sandboxId);
   const holding = (text: string) =>
-    pids.filter((pid) => memoryHolds(pid, text)).map((pid) => statusField(pid, "Name"));
+    pids
+      .filter((pid) => unlessGone(() => memoryHolds(pid, text), false))
+      .map((pid) => statusField(pid, "Name"));
   expect(pids.map((pid) => statusField(pid, "NSpid"))).toContainEqual(expect.stringMatching(/\t1$/));
   expect(holding(placeholder)).not.toEqual([]);
   expect(holding(value)).toEqual([]);
-  expect(await searchInside(sandbox, value, planted)).toEqual([[], ["environment", "file", "memory"]]);
+  // Under gVisor only the host's search reaches other processes' memory.
+  const places = ["environment", "file", ...(traits.boundary === "user-space-kernel" ? [] : ["memory"])];
+  expect(await searchInside(sandbox, value, planted)).toEqual([[], places]);
 });
 
 test("a secret works behind proxies and after a crash, and is in no log, ledger or database", async ({

@@ -24,7 +24,7 @@ def renew_before_next_cell(shell: Any) -> None:
 
     is_random_seeded = _did_start_up_seed_random()
     # Seeding drops the sequence that came from the system.
-    is_numpy_seeded = np.random.get_bit_generator().seed_seq is None
+    is_numpy_seeded = vars(np.random)["get_bit_generator"]().seed_seq is None
     # The first call makes OpenSSL's generator, which is slow.
     ssl.RAND_add(os.urandom(32), 32)
 
@@ -36,7 +36,7 @@ def renew_before_next_cell(shell: Any) -> None:
             np.random.seed()
         ssl.RAND_add(os.urandom(32), 32)
         multiprocessing.current_process().authkey = os.urandom(32)
-        vars(tempfile)["_name_sequence"] = None
+        tempfile._name_sequence = None  # pyright: ignore[reportAttributeAccessIssue]
 
     shell.events.register("pre_execute", renew)
 

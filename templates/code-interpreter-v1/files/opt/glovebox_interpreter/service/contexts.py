@@ -99,7 +99,7 @@ class Contexts:
     @cached_property
     def _all(self) -> dict[str, Context]:
         """Many sandboxes may go on from this one's memory, so no id is drawn before the first caller."""
-        vars(tempfile)["_name_sequence"] = None
+        tempfile._name_sequence = None  # pyright: ignore[reportAttributeAccessIssue]
         return {self._warm.id: self._warm}
 
     def describe(self) -> list[Json]:

@@ -64,7 +64,6 @@ async function listPools(client: TeamClient, options: ListOptions): Promise<void
     pools,
     {
       TEMPLATE: ({ templateID }) => templateID,
-      LANE: ({ lane }) => lane,
       SET: ({ set }) => (set ? "yes" : "no"),
       MIN: ({ min }) => String(min),
       MAX: ({ max }) => String(max),
@@ -74,6 +73,7 @@ async function listPools(client: TeamClient, options: ListOptions): Promise<void
       "HIT RATE": ({ hitRate }) => (hitRate === undefined ? "" : `${Math.round(100 * hitRate)}%`),
       "P90 WAIT": ({ p90WaitMs }) => (p90WaitMs === undefined ? "" : `${Math.round(p90WaitMs)} ms`),
       MEMORY: ({ memoryMB }) => formatBytes(memoryMB * 2 ** 20),
+      LANE: ({ lane }) => lane,
     },
     options,
   );

@@ -32,6 +32,8 @@ const STREAM_WINDOW_BYTES = 256 * 1024;
 const SESSION_WINDOW_BYTES = 4 * 1024 * 1024;
 const SETTINGS = { enablePush: false, maxConcurrentStreams: 100, initialWindowSize: STREAM_WINDOW_BYTES };
 
+const HELD_FRAMES_MS = 100;
+
 const NO_TUNNELS = new Refusal(
   403,
   "CONNECT",
@@ -51,8 +53,9 @@ export function relayHttp2(client: Duplex, socket: Socket, inspect: Inspector): 
   upstream.once("goaway", () => session.close()).once("close", () => session.close());
   session.once("close", () => upstream.destroy());
   client.once("close", () => socket.destroy());
-  // HTTP/2 has no use for a half-close, and Node would wait on one for ever.
-  socket.once("end", () => upstream.destroy());
+  // HTTP/2 has no use for a half-close, and Node would wait on one for ever. While it writes, it holds back frames that
+  // it has read, and TLS reports the end ahead of those.
+  socket.once("end", () => setTimeout(() => upstream.destroy(), HELD_FRAMES_MS).unref());
   client.once("end", () => session.destroy());
   session.on("stream", (stream, headers) => {
     stream.on("error", () => undefined);

@@ -69,7 +69,7 @@ test("a start fetches only the kit that is asked for, and only the default lane 
 
 test("the config file and the remembered flags carry the lane and emulation, and so decide the kits", async () => {
   const { home, run } = homeWithoutKits();
-  const needed = async () => kitsNeededBy((await settle(home, recallFlags(home))).options);
+  const needed = async () => kitsNeededBy(home, (await settle(home, recallFlags(home))).options);
   expect(await needed()).toEqual([]);
 
   writeFileSync(

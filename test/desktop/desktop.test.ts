@@ -139,6 +139,8 @@ test("the live view shows the screen and takes keys, with the right password onl
   await page.keyboard.type("remote");
   await expect.poll(async () => (await eventsOf(desktop)).at(-1), SLOWLY).toContain("remote");
 
+  // As if it had hung.
+  await sh(desktop, "pkill -STOP -x x11vnc");
   await desktop.stream.stop();
   await expect
     .poll(async () => (await attempt(desktop, "pgrep -l 'x11vnc|websockify'")).stdout, SLOWLY)

@@ -219,7 +219,7 @@ test("a template takes the lane of the one beneath it, and another team's cannot
   await skipIfUnavailable(server, skip, STRONG);
   const other = await teamOn(server, "borrower");
   await other.set({ defaultLane: STRONG });
-  await team.build(fromBase().setEnvs({ A: "1" }), "lower");
+  await team.build(fromBase().setEnvs({ LOWER: "1" }), "lower");
   await team.api("PATCH", "/v2/templates/lower", { lane: STRONG });
 
   await team.build(Template().fromTemplate("lower").setEnvs({ B: "2" }), "upper");

@@ -9,6 +9,7 @@ import type { Sandbox } from "e2b";
 import fc from "fast-check";
 import { describe, expect } from "vitest";
 import { LENGTH } from "../../layers/seeds.ts";
+import { IS_LONG_RUN } from "../../layers/seeds.ts";
 import { until } from "../../support/deadlines.ts";
 import { MiB } from "../../support/host.ts";
 import { attempt, background, python, sh } from "../../support/shell.ts";
@@ -401,15 +402,17 @@ describe.for(WAYS.filter(({ isHttp2 }) => isHttp2))("over $way alone", (way) => 
     const { serveStreams, at, origin } = toolsFor(way, host, guest);
     // Within HTTP/2's first window, so that the host can finish however much the gate chooses to take.
     const size = 65_000;
+    // Only now and then does the end of the connection overtake the last frames.
+    const count = IS_LONG_RUN ? 200 : 3;
     await serveStreams((stream) => {
       stream.respond({ ":status": 200 });
       stream.end(Buffer.alloc(size));
       stream.session!.close();
     });
 
-    const sizes = await attempt(guest, `curl -sS -o '#1' -w '%{size_download} ' ${at("/[1-3]")}`);
-    expect(sizes).toMatchObject({ exitCode: 0, stdout: `${size} `.repeat(3) });
-    expect(host.connections).toHaveLength(3);
+    const sizes = await attempt(guest, `curl -sS -o '#1' -w '%{size_download} ' ${at(`/[1-${count}]`)}`);
+    expect(sizes).toMatchObject({ exitCode: 0, stdout: `${size} `.repeat(count) });
+    expect(host.connections).toHaveLength(count);
 
     // This client reads nothing until the host has gone.
     const program = `

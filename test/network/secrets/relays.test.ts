@@ -424,7 +424,9 @@ describe.for(WAYS.filter(({ isHttp2 }) => isHttp2))("over $way alone", (way) => 
       console.log(Buffer.concat(await stream.toArray()).length);
       process.exit();`;
     const output = node(guest, program);
-    await expect.poll(() => host.connections.map(({ writable }) => writable)).toEqual(Array(4).fill(false));
+    await expect
+      .poll(() => host.connections.map(({ writable }) => writable))
+      .toEqual(Array(count + 1).fill(false));
     await guest.files.write("gone", "");
     expect(await output).toBe(String(size));
   });

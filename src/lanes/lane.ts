@@ -38,6 +38,7 @@ export const FEATURES = [
   "shared-locks",
   "dev-tty",
   "coherent-hard-links",
+  "close-errors",
 ] as const;
 
 export type Feature = (typeof FEATURES)[number];

@@ -77,7 +77,10 @@ export class BucketProxy {
         return reply(response, 200, page);
       }
       const { call, copiedKey } = admitted;
-      const source = copiedKey && { "x-amz-copy-source": this.#client.sourceOf(copiedKey) };
+      // s3fs changes a folder's mode or owner by copying its empty marker onto itself, which some stores refuse.
+      const rewritesMarker = copiedKey === call.key && copiedKey?.endsWith("/");
+      const source = copiedKey &&
+        !rewritesMarker && { "x-amz-copy-source": this.#client.sourceOf(copiedKey) };
       await this.#endpoint.locate();
       const headers = { ...call.headers, ...source };
       const answer = await this.#client.send({ ...call, headers, body: request, signal });

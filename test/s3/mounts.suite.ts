@@ -24,7 +24,7 @@ describe("a mounted bucket", () => {
 
     await sh(
       sandbox,
-      "cd /mnt/b; echo one > a; mkdir d; echo two > 'd/%20 ?#'; mv d e; sudo sh -c 'echo root >> a'",
+      "cd /mnt/b; echo one > a; mkdir d; chmod 700 d || exit; echo two > 'd/%20 ?#'; mv d e; sudo sh -c 'echo root >> a'",
     );
     expect(await s3.keys(prefix)).toEqual(["a", "deep/er/from outside+&amp;é.txt", "e/%20 ?#"].toSorted());
     expect(await s3.text(`${prefix}a`)).toBe("one\nroot\n");

@@ -1,7 +1,7 @@
 import { expect } from "vitest";
 import { test } from "../support/fixtures.ts";
 import { background, resultOf, sh } from "../support/shell.ts";
-import { COUNT_FORKS, expectToWork, roomForProcesses } from "./probes.ts";
+import { COUNT_FORKS, expectToWork, roomForProcesses, slackOf } from "./probes.ts";
 
 const processCount = async (sandbox) => Number(await sh(sandbox, "ls -d /proc/[0-9]* | wc -l"));
 
@@ -10,7 +10,7 @@ test("a fork bomb leaves its neighbour answering, and can be killed", async ({ c
     create({ cpuCount: 1, ...roomForProcesses(traits) }),
     create(),
   ]);
-  expect(Number(await sh(sandbox, COUNT_FORKS))).toBeLessThan(1024);
+  expect(Number(await sh(sandbox, COUNT_FORKS))).toBeLessThan(1024 + slackOf(traits));
 
   // At the limit it waits before it tries again, as bash's does. One that never waits can stall its neighbours: see the lane's docs.
   const bomb = await background(

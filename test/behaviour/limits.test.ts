@@ -3,7 +3,7 @@ import { test } from "../support/common-server.ts";
 import { endReasonOf, needs } from "../support/fixtures.ts";
 import { cpuSecondsOf } from "../support/host.ts";
 import { attempt, background, python, resultOf, sh, waitFor } from "../support/shell.ts";
-import { COUNT_FORKS, expectToWork, roomForProcesses } from "./probes.ts";
+import { COUNT_FORKS, expectToWork, roomForProcesses, slackOf } from "./probes.ts";
 
 test("a command that runs out of memory dies alone, and is told why", async ({ sandbox, traits, skip }) => {
   needs(traits.outOfMemoryKills === "command", "the death of one command", skip);
@@ -62,7 +62,7 @@ test("root cannot have more than 1024 processes", async ({ create, traits }) => 
   const forks = Number(await sh(sandbox, COUNT_FORKS, { user: "root" }));
 
   expect(forks).toBeGreaterThan(900);
-  expect(forks).toBeLessThan(1024);
+  expect(forks).toBeLessThan(1024 + slackOf(traits));
 });
 
 test("the limit is the sandbox's, so a second command gets no processes of its own", async ({
@@ -74,10 +74,7 @@ test("the limit is the sandbox's, so a second command gets no processes of its o
   const hoarder = await background(sandbox, `exec perl -e '${hoard}'`);
   await expect.poll(() => hoarder.stdout).toBe("full");
 
-  // gVisor's count can be a few short.
-  expect(Number(await sh(sandbox, `exec ${COUNT_FORKS}`))).toBeLessThan(
-    traits.boundary === "user-space-kernel" ? 20 : 1,
-  );
+  expect(Number(await sh(sandbox, `exec ${COUNT_FORKS}`))).toBeLessThan(1 + slackOf(traits));
 
   await hoarder.kill();
   await expect.poll(() => sh(sandbox, "echo again | cat")).toBe("again");

@@ -16,6 +16,11 @@ export function roomForProcesses({ outOfMemoryKills }: Traits) {
   return outOfMemoryKills === "sandbox" ? { memoryMB: 4096 } : {};
 }
 
+/** How many processes past the limit a lane may let through. */
+export function slackOf({ boundary }: Traits): number {
+  return boundary === "user-space-kernel" ? 20 : 0;
+}
+
 export async function expectToWork(sandbox) {
   await sandbox.files.write("check", "working");
   expect(await sh(sandbox, "cat check")).toBe("working");

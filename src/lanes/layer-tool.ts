@@ -1,5 +1,5 @@
 /** Runs `native/layers`, and turns what it reports into results and errors. Lists of layers are lowest first. */
-import { readFile, rm } from "node:fs/promises";
+import { readFile, rm, statfs } from "node:fs/promises";
 import { join } from "node:path";
 import { GloveboxError, messageOf } from "../errors.ts";
 import { type FileChange, type LayerSize, MIB } from "./lane.ts";
@@ -86,6 +86,12 @@ export class LayerTool {
       throw explainReport(messageOf(error), reserveBytes) ?? error;
     });
   }
+}
+
+/** Fails with `disk_full` unless this much fits under `folder`, beside what must stay free. */
+export async function checkRoom(folder: string, bytes: number, reserveBytes: number): Promise<void> {
+  const { bavail, bsize } = await statfs(folder);
+  if (bavail * bsize < bytes + reserveBytes) throw noRoom(reserveBytes);
 }
 
 export function noRoom(reserveBytes: number): GloveboxError {

@@ -72,10 +72,10 @@ export class Pauses {
   async pauseUnasked(current: Sandbox, reason: "timeout" | "idle" | "shutdown"): Promise<void> {
     const { host } = this.#context;
     const { id, state, lane, lifecycle, volumes } = current;
-    if (state === "stored" || host.isSaved(id) || !knownLane(host, lane).available) return;
+    const { available, pausedMemory } = knownLane(host, lane);
+    if (state === "stored" || host.isSaved(id) || !available) return;
     // A shutdown leaves no process behind, so it keeps only memory that goes to the disk.
-    const maySave =
-      state === "running" && knownLane(host, lane).pausedMemory === "disk" && volumes.length === 0;
+    const maySave = state === "running" && pausedMemory === "disk" && volumes.length === 0;
     const keepsMemory = lifecycle.onTimeout === "frozen" && (reason !== "shutdown" || maySave);
     const pause = async (): Promise<void> => {
       const paused = await this.#pause(current, keepsMemory ? "frozen" : "stored", reason);

@@ -1,23 +1,12 @@
 /** A sandbox's memory as one of runsc's checkpoints. It holds no files of the disk, and opens them again by name. */
 import { existsSync } from "node:fs";
-import {
-  chmod,
-  copyFile,
-  mkdir,
-  readdir,
-  readFile,
-  readlink,
-  rename,
-  rm,
-  stat,
-  statfs,
-} from "node:fs/promises";
+import { chmod, copyFile, mkdir, readdir, readFile, readlink, rename, rm, stat } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { messageOf } from "../../errors.ts";
 import type { Runsc } from "../../images/gvisor-kit.ts";
 import { hostCpu } from "../cpu.ts";
 import { type Blueprint, type MachineMemory, MIB } from "../lane.ts";
-import { noRoom } from "../layer-tool.ts";
+import { checkRoom, noRoom } from "../layer-tool.ts";
 import { manifestIn, type MemoryNeeds, mismatch, readManifest, writeManifest } from "../memory-image.ts";
 import type { Spawner } from "../spawner.ts";
 import type { Step } from "../steps.ts";
@@ -70,8 +59,7 @@ export class GvisorMemory implements MachineMemory {
   }
 
   async copyTo(folder: string, reserveBytes: number): Promise<void> {
-    const [neededBytes, { bavail, bsize }] = await Promise.all([this.#sizeBytes(), statfs(dirname(folder))]);
-    if (bavail * bsize < neededBytes + reserveBytes) throw noRoom(reserveBytes);
+    await checkRoom(dirname(folder), await this.#sizeBytes(), reserveBytes);
     try {
       await mkdir(folder, { recursive: true });
       if (this.isSaved()) {

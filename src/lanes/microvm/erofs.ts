@@ -1,7 +1,7 @@
 /** Layers as erofs images, which is how a VM mounts them. They are a cache, and go when their layers have gone. */
 import { createHash, hash } from "node:crypto";
 import { createReadStream, existsSync } from "node:fs";
-import { mkdir, mkdtemp, readFile, rename, rm, stat, statfs, writeFile } from "node:fs/promises";
+import { mkdir, mkdtemp, readFile, rename, rm, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import pLimit from "p-limit";
@@ -11,7 +11,7 @@ import type { Kit } from "../../images/kits.ts";
 import { stageSteps } from "../container/stage.ts";
 import type { Ground } from "../ground.ts";
 import { MIB } from "../lane.ts";
-import { noRoom } from "../layer-tool.ts";
+import { checkRoom } from "../layer-tool.ts";
 import type { Extent } from "./extents.ts";
 import { bind, jailSteps } from "./jail.ts";
 
@@ -78,9 +78,7 @@ export class ErofsCache {
     ]);
     const maxBytes = 2 * diskBytes + SLACK_BYTES;
     const isSparse = apparentBytes > diskBytes + SLACK_BYTES / 2;
-    const { bavail, bsize } = await statfs(this.#folder);
-    if (bavail * bsize < RESERVE_BYTES + (isSparse ? 2 * maxBytes : apparentBytes))
-      throw noRoom(RESERVE_BYTES);
+    await checkRoom(this.#folder, isSparse ? 2 * maxBytes : apparentBytes, RESERVE_BYTES);
     const draft = await mkdtemp(`${entry}.`);
     const image = join(draft, IMAGE);
     try {

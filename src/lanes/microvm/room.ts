@@ -1,7 +1,6 @@
-import { statfs } from "node:fs/promises";
 import { messageOf } from "../../errors.ts";
 import { MIB } from "../lane.ts";
-import { noRoom } from "../layer-tool.ts";
+import { checkRoom, noRoom } from "../layer-tool.ts";
 import type { Step } from "../steps.ts";
 
 /** What a start leaves free. Below this, the host begins to end sandboxes that write. */
@@ -18,8 +17,7 @@ export async function withinRoom<T>(
   reserveBytes: number,
   work: () => Promise<T>,
 ): Promise<T> {
-  const { bavail, bsize } = await statfs(folder);
-  if (bavail * bsize < bytes + reserveBytes) throw noRoom(reserveBytes);
+  await checkRoom(folder, bytes, reserveBytes);
   return work().catch((error: unknown) => {
     throw messageOf(error).includes("No space left on device") ? noRoom(reserveBytes) : error;
   });

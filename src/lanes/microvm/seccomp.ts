@@ -1,5 +1,5 @@
 /** The jails' filter: a container's, narrowed for programs that hold files of the host's own disk. */
-import { SECCOMP_PROFILE } from "../oci/seccomp.ts";
+import { allow, equals, SECCOMP_PROFILE } from "../oci/seccomp.ts";
 
 /** With it a thread takes a working folder of its own, as virtiofsd's do. */
 const CLONE_FS = 0x200;
@@ -7,10 +7,6 @@ const CLONE_FS = 0x200;
 const IOCTL_TYPES = [0x54, 0xae];
 /** Growing a file, and punching a hole. The other modes get round the limit on a file's size. */
 const FALLOCATE_MODES = [0, 3];
-
-function allow(name: string, ...args: object[]): object {
-  return { names: [name], action: "SCMP_ACT_ALLOW", args };
-}
 
 export function seccompFor({ hasBoundedDisks }: { hasBoundedDisks?: boolean }): object {
   const narrowed = ["unshare", "ioctl", "fallocate"];
@@ -21,13 +17,13 @@ export function seccompFor({ hasBoundedDisks }: { hasBoundedDisks?: boolean }): 
         const { names } = rule as { names: string[] };
         return { ...rule, names: names.filter((name) => !narrowed.includes(name)) };
       }),
-      allow("unshare", { index: 0, value: CLONE_FS, op: "SCMP_CMP_EQ" }),
+      allow(["unshare"], equals(0, CLONE_FS)),
       ...IOCTL_TYPES.map((type) =>
-        allow("ioctl", { index: 1, value: 0xff00, valueTwo: type << 8, op: "SCMP_CMP_MASKED_EQ" }),
+        allow(["ioctl"], { index: 1, value: 0xff00, valueTwo: type << 8, op: "SCMP_CMP_MASKED_EQ" }),
       ),
       ...(hasBoundedDisks
-        ? [allow("fallocate")]
-        : FALLOCATE_MODES.map((value) => allow("fallocate", { index: 1, value, op: "SCMP_CMP_EQ" }))),
+        ? [allow(["fallocate"])]
+        : FALLOCATE_MODES.map((mode) => allow(["fallocate"], equals(1, mode)))),
     ],
   };
 }

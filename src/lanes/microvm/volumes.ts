@@ -1,7 +1,7 @@
 /** A VM reaches its volumes through a virtiofsd, which has them as a container would, and nothing else. */
 import { join } from "node:path";
 import { findBucketHost } from "../container/buckets.ts";
-import { ROOT, STAGE, stageSteps, USER_NAMESPACE } from "../container/stage.ts";
+import { NETWORK_NAMESPACE, ROOT, stageSteps, USER_NAMESPACE } from "../container/stage.ts";
 import { countBuckets, volumeSteps } from "../container/volumes.ts";
 import { IDS_PER_SANDBOX } from "../id-ranges.ts";
 import { MIB } from "../lane.ts";
@@ -41,7 +41,7 @@ export async function volumesPlan(
     ["listen", own, OWN_FILES.volumes, 3],
     ...stageSteps(),
     ...(bucketHost ? shared.disks.creationSteps(join(own, BUCKET_SCRATCH), diskBytes / MIB, false) : []),
-    ["namespaces", USER_NAMESPACE, join(STAGE, "network-namespace"), firstId, IDS_PER_SANDBOX],
+    ["namespaces", USER_NAMESPACE, NETWORK_NAMESPACE, firstId, IDS_PER_SANDBOX],
     ["mkdir", ROOT, 0o755],
     ...volumeSteps(numbered, { firstId, group, bucketHost }),
     ...group.joinWorkSteps(),

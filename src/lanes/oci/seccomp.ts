@@ -57,9 +57,9 @@ const [NETLINK_ROUTE, NETLINK_SOCK_DIAG, NETLINK_AUDIT] = [0, 4, 9];
 /** Plain Linux, no address randomisation (for debuggers), and the query. */
 const PERSONALITIES = [0, 0x4_0000, 0xffff_ffff];
 
-const equals = (index: number, value: number): object => ({ index, value, op: "SCMP_CMP_EQ" });
+export const equals = (index: number, value: number): object => ({ index, value, op: "SCMP_CMP_EQ" });
 const exceeds = (index: number, value: number): object => ({ index, value, op: "SCMP_CMP_GT" });
-const allow = (calls: string[], ...args: object[]): object => ({
+export const allow = (calls: string[], ...args: object[]): object => ({
   names: calls,
   action: "SCMP_ACT_ALLOW",
   args,

@@ -8,12 +8,14 @@ import { ROOT } from "./setup/targets.cjs";
 
 export const C_FLAGS = ["-std=gnu17", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Wshadow", "-Werror"];
 const RELEASE_FLAGS = ["-O2", "-s", "-static", "-fstack-protector-strong", "-Wl,--gc-sections"];
+/** QEMU and Node load these, beside a C library that is not this machine's. */
+const LIBRARY_FLAGS = ["-O2", "-s", "-shared", "-fPIC", "-nostdlib", "-fno-stack-protector"];
 
 const OWN_FLAGS = {
   // It loads the driver's library, which a static program cannot.
   gpu: ["-O2", "-s", "-fstack-protector-strong", "-Wl,--no-as-needed", "-ldl"],
-  // QEMU loads this one, beside a C library that is not this machine's.
-  "private-ram": ["-O2", "-s", "-shared", "-fPIC", "-nostdlib", "-fno-stack-protector"],
+  "private-ram": LIBRARY_FLAGS,
+  trim: LIBRARY_FLAGS,
 };
 
 export function compileRelease(program, output, cpu) {

@@ -12,6 +12,7 @@ import { Metrics } from "./api/telemetry/metrics.ts";
 import { Requests } from "./api/telemetry/requests.ts";
 import { type Assembly, BUILT } from "./assembly.ts";
 import { type Connection, readConnection } from "./connection.ts";
+import { returnFreedMemory } from "./freed-memory.ts";
 import { MIB } from "./lanes/lane.ts";
 import { listen } from "./listen.ts";
 import type { ServerOptions } from "./options.ts";
@@ -97,11 +98,13 @@ export async function openPorts(
 
 /** For a server that has started. */
 export function running(
-  { store }: Assembly,
+  { store, log }: Assembly,
   options: ServerOptions,
   teardown: Teardown,
   url: string,
 ): RunningServer {
+  const trimming = returnFreedMemory(BUILT, log);
+  teardown.add(() => trimming.close());
   // Writes that wait for a database which is away would keep the server from ever stopping.
   teardown.add(() => void setTimeout(() => store.stopWaiting(), 1000 * options.stopGrace).unref());
   const closed = teardown.asked.then(() => teardown.run());

@@ -9,7 +9,7 @@ const IS_CHECKOUT = existsSync(path.join(ROOT, "src"));
 
 /** The CPUs whose programs a package carries, as `process.arch` names them. */
 const CPUS = ["x64", "arm64"];
-const PROGRAMS = ["agent", "spawner", "layers", "sudo", "private-ram", "gpu"];
+const PROGRAMS = ["agent", "spawner", "layers", "sudo", "private-ram", "trim", "gpu"];
 
 /** Each with what it is built from, besides the build's scripts and the packages. */
 const BUNDLES = {

@@ -1,5 +1,6 @@
 /** What every blob store must do, and how the S3 one meets failure. */
 import { once } from "node:events";
+import { readdirSync } from "node:fs";
 import { createServer, type RequestListener } from "node:http";
 import type { AddressInfo } from "node:net";
 import { describe, expect, onTestFinished } from "vitest";
@@ -52,6 +53,24 @@ describe("blob stores", () => {
     const storeIn = (folder: string) => folderBlobs(folder, folder, 0);
     const broken = storeIn(`${gone}/none`);
     await checkContract(storeIn(own), storeIn(other), broken);
+  });
+
+  test("a folder keeps whole objects and no empty folders, however puts and deletes race", async () => {
+    const folder = temporaryFolder({});
+    const blobs = folderBlobs(folder, folder, 0);
+    const versions = [BYTES, Buffer.alloc(BYTES.length / 2, "another")];
+
+    await Promise.all(versions.map((bytes) => blobs.put("chunks/a/1", bytes)));
+    const stored = await blobs.get("chunks/a/1");
+    await blobs.delete("chunks/a/1");
+    const churn = async (key: string) => {
+      for (let round = 0; round < 25; round++)
+        await blobs.put(key, Buffer.of(1)).then(() => blobs.delete(key));
+    };
+    await Promise.all(["chunks/a/1", "chunks/a/2", "chunks/b/1"].map(churn));
+
+    expect(versions.some((bytes) => stored?.equals(bytes))).toBe(true);
+    expect(readdirSync(folder)).toEqual([]);
   });
 
   test("a bucket keeps the contract", async ({ s3, prefix }) => {

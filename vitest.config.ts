@@ -1,9 +1,9 @@
 import { defineConfig } from "vitest/config";
 import { BaseSequencer, type TestSpecification } from "vitest/node";
 import { SANITIZED } from "./test/agent/build-sanitized.ts";
-import { IS_LONG_RUN } from "./test/layers/seeds.ts";
 import { PATIENCE_MS, scaled } from "./test/support/deadlines.ts";
 import { handlingOf, LANES } from "./test/support/lane.ts";
+import { IS_LONG_RUN } from "./test/support/seeds.ts";
 
 /** These run all of their tests. The others run a part. */
 const lanes = (process.env.GLOVEBOX_TEST_LANES || "container").split(",");

@@ -3,6 +3,7 @@ import { writeFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { Argument, Command } from "commander";
 import { summarise } from "../src/bench/statistics.ts";
+import { STOP_SIGNALS } from "../src/cli/exit.ts";
 import { findRuntime } from "../src/lanes/container/runtime.ts";
 import { startBareRuntime } from "./baselines/bare-runtime.ts";
 import { Floor, startBareBash, startNullServer } from "./baselines/floor.ts";
@@ -123,7 +124,7 @@ const program = new Command("npm run bench --")
   .parse();
 
 const interruption = new AbortController();
-for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => interruption.abort());
+for (const signal of STOP_SIGNALS) process.on(signal, () => interruption.abort());
 interruption.signal.addEventListener("abort", () => console.error("\nStopping, and removing the sandboxes."));
 // A closed pipe or terminal must not end the process before it has cleaned up.
 for (const stream of [process.stdout, process.stderr]) stream.on("error", () => interruption.abort());

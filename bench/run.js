@@ -22,9 +22,11 @@ const ENTRIES = { bench: "bench/main.ts", soak: "bench/soak/main.ts" };
 
 const [script, ...args] = process.argv.slice(2);
 
+const named = args.filter(
+  (arg, at) => !arg.startsWith("-") && !["--json", "--runtime"].includes(args[at - 1]),
+);
 const needsPostgres =
-  script === "bench" &&
-  (!args.some((arg) => /^[a-z]+$/.test(arg)) || args.includes("cluster") || args.includes("placement"));
+  script === "bench" && (named.length === 0 || named.includes("cluster") || named.includes("placement"));
 
 async function step(argv, options) {
   const status = await runAttached(argv, options);

@@ -22,8 +22,6 @@ export interface Result {
   createsPerSecond?: Record<string, number>;
 }
 
-export type Scenario = (bench: Bench) => AsyncIterable<Result>;
-
 export interface Target {
   name: string;
   value: number;

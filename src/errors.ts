@@ -48,7 +48,7 @@ export type ErrorCode =
   | "memory_mismatch"
   /** The lane cannot run on this host. */
   | "lane_unavailable"
-  /** E2B has the feature and Glovebox does not. */
+  /** Glovebox, the lane or the sandbox cannot do this. */
   | "unsupported"
   /** The host or the data folder needs the operator's attention. */
   | "misconfigured"

@@ -9,6 +9,8 @@ export interface Home {
   root: string;
   /** The database. Root only. */
   store: string;
+  /** Whoever has this locked is the folder's one server. */
+  serverLock: string;
   /** Templates and their layers. Root only, because layers hold setuid programs. */
   images: string;
   /** A folder for each lane, with its sandboxes' disks and sockets. Root only. */
@@ -30,6 +32,7 @@ export function locateHome(folder: string = process.env.GLOVEBOX_HOME || DEFAULT
   return {
     root,
     store: join(root, "store"),
+    serverLock: join(root, "store/server.lock"),
     images: join(root, "images"),
     lanes: join(root, "lanes"),
     layers: join(root, "layers"),

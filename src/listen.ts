@@ -1,11 +1,11 @@
 /** Opens the server's ports: a plain one always, and one with TLS if there is a certificate. */
 import { once } from "node:events";
-import { createServer, type RequestListener, type Server } from "node:http";
+import { createServer, type RequestListener, type Server, type ServerResponse } from "node:http";
 import { createServer as createTlsServer } from "node:https";
 import type { AddressInfo, Socket } from "node:net";
 import type { Logger } from "pino";
-import { keepFresh, loadPair, type PairFiles } from "./api/previews/certificate.ts";
 import { asRequests } from "./api/previews/upgrades.ts";
+import { keepFresh, loadPair, type PairFiles } from "./certificate.ts";
 import { GloveboxError, hasCode, messageOf } from "./errors.ts";
 import { RequestIgnoringH2c } from "./http-hop.ts";
 import { DEFAULT_PORT, type ServerOptions } from "./options.ts";
@@ -97,14 +97,24 @@ export function attend(server: Server, listener: RequestListener): () => void {
 
 /** Node stops reading requests only when responses pile up, so those that are slow to answer have no bound. */
 function limitPipelining(listener: RequestListener): RequestListener {
-  const unanswered = new WeakMap<Socket, number>();
+  const bySocket = new WeakMap<Socket, Set<ServerResponse>>();
+
+  function watch(socket: Socket): Set<ServerResponse> {
+    const unanswered = new Set<ServerResponse>();
+    bySocket.set(socket, unanswered);
+    // Node tells only the response whose turn it is that the client has gone.
+    socket.once("close", () => {
+      for (const response of unanswered) if (!response.socket) response.destroy().emit("close");
+    });
+    return unanswered;
+  }
+
   return (request, response) => {
     const { socket } = request;
-    const count = unanswered.get(socket) ?? 0;
+    const unanswered = bySocket.get(socket) ?? watch(socket);
     // A refusal would only queue behind the others.
-    if (count >= MAX_PIPELINED) return void socket.destroy();
-    unanswered.set(socket, count + 1);
-    response.on("finish", () => unanswered.set(socket, unanswered.get(socket)! - 1));
+    if (unanswered.size >= MAX_PIPELINED) return void socket.destroy();
+    unanswered.add(response.on("finish", () => unanswered.delete(response)));
     listener(request, response);
   };
 }

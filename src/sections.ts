@@ -5,7 +5,7 @@
  * line) and the section's bytes, so no section can be dropped or moved unnoticed.
  */
 import { createHash } from "node:crypto";
-import { GloveboxError } from "./errors.ts";
+import { type GloveboxError, invalid } from "./errors.ts";
 
 const MAX_FRAME_BYTES = 1024 * 1024;
 const MAX_LINE_BYTES = 32;
@@ -65,13 +65,13 @@ export class SectionReader {
     let size = 0;
     for await (const bytes of this.section("its manifest")) {
       if ((size += bytes.length) > maxBytes)
-        throw refusal(`The file's manifest is over the limit of ${maxBytes / 2 ** 20} MiB.`);
+        throw invalid(`The file's manifest is over the limit of ${maxBytes / 2 ** 20} MiB.`);
       parts.push(Buffer.from(bytes));
     }
     try {
       return JSON.parse(Buffer.concat(parts).toString());
     } catch {
-      throw refusal("The file's manifest is not JSON.");
+      throw invalid("The file's manifest is not JSON.");
     }
   }
 
@@ -112,7 +112,7 @@ export class SectionReader {
       line += (await this.#upTo(1, "its first line")).toString("latin1");
     const [, foundName, foundVersion] = /^glovebox (snapshot|backup) ([1-9]\d*)\n$/.exec(line) ?? [];
     if (foundName === undefined) {
-      throw refusal(
+      throw invalid(
         line === ""
           ? "The file is empty."
           : `The file is not a Glovebox ${name}. If it is compressed, decompress it first.`,
@@ -120,10 +120,10 @@ export class SectionReader {
     }
     if (foundName !== name) {
       const command = foundName === "backup" ? "restore" : "snapshot import";
-      throw refusal(`The file is a ${foundName}, not a ${name}. "glovebox ${command}" reads it.`);
+      throw invalid(`The file is a ${foundName}, not a ${name}. "glovebox ${command}" reads it.`);
     }
     if (Number(foundVersion) !== version) {
-      throw refusal(
+      throw invalid(
         `The file has format version ${foundVersion}, and this Glovebox reads version ${version}. Upgrade Glovebox.`,
       );
     }
@@ -139,7 +139,7 @@ export class SectionReader {
   }
 
   async #upTo(size: number, label: string): Promise<Buffer> {
-    if (!(await this.#hasMore())) throw refusal(`The file is cut short: it ends in ${label}. Copy it again.`);
+    if (!(await this.#hasMore())) throw invalid(`The file is cut short: it ends in ${label}. Copy it again.`);
     const bytes = this.#unread.subarray(0, size);
     this.#unread = this.#unread.subarray(bytes.length);
     return bytes;
@@ -153,9 +153,5 @@ export class SectionReader {
 }
 
 function damaged(how: string): GloveboxError {
-  return refusal(`The file is damaged or was altered: ${how}. Copy it again.`);
-}
-
-function refusal(message: string): GloveboxError {
-  return new GloveboxError("invalid_argument", message);
+  return invalid(`The file is damaged or was altered: ${how}. Copy it again.`);
 }

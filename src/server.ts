@@ -32,7 +32,7 @@ export async function startServer(home: Home, options: ServerOptions): Promise<R
   let opened: Store | undefined;
   try {
     prepareHome(home);
-    teardown.add(lockForServer(join(home.store, "server.lock"), home.root));
+    teardown.add(lockForServer(home.serverLock, home.root));
     const store = (opened = await openStore({ folder: home.store, built: BUILT, log }, options.database));
     teardown.add(() => store.close());
     const ledger = await Ledger.open(store, join(home.store, "ledger-key.json"), log);

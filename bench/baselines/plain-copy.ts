@@ -1,7 +1,8 @@
 /** A file up and down with `fetch`, which the SDK uses too, against `programs/copy-server.ts`. */
 import { rm, stat } from "node:fs/promises";
 import { join } from "node:path";
-import { countBytes, mibPerSecond, randomStream } from "../../src/bench/byte-streams.ts";
+import { countBytes, mibPerSecond } from "../../src/bench/byte-streams.ts";
+import { randomStream } from "../random-stream.ts";
 
 export async function plainCopy(url: string, folder: string, sizeMiB: number, signal: AbortSignal) {
   const file = join(folder, "copy");

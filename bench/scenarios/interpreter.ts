@@ -22,7 +22,7 @@ export async function* interpreter({ quick, signal, runtime }: Bench): AsyncIter
   await using glovebox = await Glovebox.start({ pool: 0, runtime });
   const { server } = glovebox;
   await server.api("POST", "/pulls", { json: { templateID: TEMPLATE }, signal });
-  const headers = { Authorization: `Bearer ${server.connection.controlToken}`, "Glovebox-Team": "default" };
+  const headers = server.operatorOf();
   const set = await server.api("PUT", `/pools/${TEMPLATE}`, { headers, json: { min: POOL } });
   if (set.status !== 200) throw new Error(`Setting the pool failed: ${JSON.stringify(set.body)}`);
   const pool = async (): Promise<{ ready: number; misses: number }> =>

@@ -63,7 +63,7 @@ export async function* large({ quick, signal, runtime }: Bench): AsyncIterable<R
   await until("the template's upload", isUploaded, UPLOAD_LIMIT_MS);
 
   for (const size of [0, POOL]) {
-    const headers = { Authorization: `Bearer ${server.connection.controlToken}`, "Glovebox-Team": "default" };
+    const headers = server.operatorOf();
     for (const name of ["base", "large"])
       await server.api("PUT", `/pools/${name}`, { headers, json: { min: size } });
     const settle = async (): Promise<void> => {

@@ -1,12 +1,13 @@
 /** A large file up and down, a command's large output, and what they cost the server in memory. */
 import type { Sandbox } from "e2b";
-import { countBytes, mibPerSecond, randomStream } from "../../src/bench/byte-streams.ts";
+import { countBytes, mibPerSecond } from "../../src/bench/byte-streams.ts";
 import { figure, median } from "../../src/bench/statistics.ts";
 import { Envd } from "../../test/support/envd.ts";
 import { plainCopy } from "../baselines/plain-copy.ts";
 import { startChild } from "../child-process.ts";
 import { Glovebox } from "../glovebox.ts";
 import { peakResidentMiB, residentMiB } from "../memory.ts";
+import { randomStream } from "../random-stream.ts";
 import { quieten, record, type Series } from "../sampling.ts";
 import { type Bench, type Result, target } from "../scenario.ts";
 import { makeScratch } from "../scratch.ts";

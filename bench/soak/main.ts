@@ -105,7 +105,10 @@ async function soak(flags: Flags, signal: AbortSignal): Promise<number> {
   const callers = await Promise.all(TEAMS.map(callerFor));
   const problems = await load(callers, site.name, flags, signal);
   const { recoveriesMs } = crashes;
-  console.log(`${recoveriesMs.length} crashes. The median recovery took ${figure(median(recoveriesMs))} ms.`);
+  if (recoveriesMs.length > 0)
+    console.log(
+      `${recoveriesMs.length} crashes. The median recovery took ${figure(median(recoveriesMs))} ms.`,
+    );
   for (const caller of callers) {
     // A fork that a crash left unanswered may have been made.
     const unclaimed = await caller.api.list<{ sandboxID: string }>("/v2/sandboxes");

@@ -7,7 +7,7 @@ export { query, route } from "../../src/client/paths.ts";
 export const isServerDown = new Store(false);
 
 /** The status is 0 if no answer came. */
-export class ApiError extends Error {
+class ApiError extends Error {
   readonly status: number;
 
   constructor(status: number, message: string) {

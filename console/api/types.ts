@@ -38,8 +38,6 @@ export interface Metric {
   cpuUsedPct: number;
   memUsed: number;
   memTotal: number;
-  diskUsed: number;
-  diskTotal: number;
 }
 
 export interface LedgerEvent extends wire.AuditEvent {
@@ -78,7 +76,6 @@ export interface Template {
   buildStatus: BuildStatus;
   tags: string[];
   public: boolean;
-  lane?: string;
   cpuCount: number;
   memoryMB: number;
   sizeBytes: number;

@@ -3,7 +3,7 @@ import { change } from "../api/client.ts";
 import { EventList, useEvents } from "../events/event-list.tsx";
 import { count } from "../format.ts";
 import { Button } from "../ui/button.tsx";
-import { Menu } from "../ui/dialog.tsx";
+import { Menu } from "../ui/fields.tsx";
 import { Card, Page } from "../ui/layout.tsx";
 import { Link, usePlace } from "../ui/router.tsx";
 import { Notice } from "../ui/states.tsx";

@@ -2,7 +2,8 @@ import type { ReactNode } from "react";
 import { change } from "../api/client.ts";
 import { STEADY, useQuery } from "../api/query.ts";
 import { amount, count, mebibytes, money, span } from "../format.ts";
-import { Ask, Field, type Values } from "../ui/dialog.tsx";
+import { Ask, type Values } from "../ui/dialog.tsx";
+import { Field } from "../ui/fields.tsx";
 import { Card, type Column, Meter, Page, Table } from "../ui/layout.tsx";
 import { Loaded, Notice } from "../ui/states.tsx";
 

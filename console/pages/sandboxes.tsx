@@ -5,7 +5,7 @@ import { FAST, SLOW, STEADY, useQuery } from "../api/query.ts";
 import type { Metric, Sandbox } from "../api/types.ts";
 import { bytes, count, nameOf, percent, shortId, span } from "../format.ts";
 import { Button } from "../ui/button.tsx";
-import { Menu } from "../ui/dialog.tsx";
+import { Menu } from "../ui/fields.tsx";
 import { Card, type Column, Meter, Page, Table } from "../ui/layout.tsx";
 import { Link, Tabs, usePlace } from "../ui/router.tsx";
 import { Badge, Empty, Loaded } from "../ui/states.tsx";

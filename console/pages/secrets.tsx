@@ -1,7 +1,8 @@
 import type { ReactNode } from "react";
 import { change, list, route } from "../api/client.ts";
 import { STEADY, useQuery } from "../api/query.ts";
-import { Ask, Field, type Values } from "../ui/dialog.tsx";
+import { Ask, type Values } from "../ui/dialog.tsx";
+import { Field } from "../ui/fields.tsx";
 import { Card, type Column, Page, Table } from "../ui/layout.tsx";
 import { Empty, Loaded } from "../ui/states.tsx";
 import { Chips, Moment, Text } from "../ui/text.tsx";

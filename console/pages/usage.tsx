@@ -6,7 +6,7 @@ import { useRefusal } from "../api/session.ts";
 import type { Usage as Report } from "../api/types.ts";
 import { amount, bytes, money } from "../format.ts";
 import { Chart } from "../ui/chart.tsx";
-import { Menu } from "../ui/dialog.tsx";
+import { Menu } from "../ui/fields.tsx";
 import { Card, type Column, Figures, Page, Table } from "../ui/layout.tsx";
 import { Empty, Loaded } from "../ui/states.tsx";
 import { Text } from "../ui/text.tsx";

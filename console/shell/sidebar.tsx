@@ -6,7 +6,7 @@ import type { Team } from "../api/types.ts";
 import { shortId } from "../format.ts";
 import { useStore } from "../store.ts";
 import { Button } from "../ui/button.tsx";
-import { Menu } from "../ui/dialog.tsx";
+import { Menu } from "../ui/fields.tsx";
 import { Brand, Icon } from "../ui/icon.tsx";
 import { Link, navigate } from "../ui/router.tsx";
 import { Text } from "../ui/text.tsx";

@@ -3,7 +3,8 @@ import { farewell } from "../api/session.ts";
 import { signInWithKey } from "../api/sign-in.ts";
 import { useStore } from "../store.ts";
 import { Copyable } from "../ui/button.tsx";
-import { Field, Form } from "../ui/dialog.tsx";
+import { Form } from "../ui/dialog.tsx";
+import { Field } from "../ui/fields.tsx";
 import { Brand } from "../ui/icon.tsx";
 import { Notice } from "../ui/states.tsx";
 

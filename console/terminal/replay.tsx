@@ -3,7 +3,7 @@ import { type ReactNode, useEffect, useRef, useState } from "react";
 import { query, route, send } from "../api/client.ts";
 import { ONCE, useQuery } from "../api/query.ts";
 import { Button } from "../ui/button.tsx";
-import { Menu } from "../ui/dialog.tsx";
+import { Menu } from "../ui/fields.tsx";
 import { Scroller } from "../ui/layout.tsx";
 import { Empty, Loaded } from "../ui/states.tsx";
 import { type Cast, parseCast, Player } from "./player.ts";

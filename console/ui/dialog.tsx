@@ -1,10 +1,10 @@
 /** The browser's own dialog, which holds the focus, closes on Escape and gives the focus back. */
-import { type InputHTMLAttributes, type ReactNode, useId, useLayoutEffect, useRef, useState } from "react";
+import { type ReactNode, useId, useLayoutEffect, useRef, useState } from "react";
 import { createPortal } from "react-dom";
 import { messageOf } from "../api/client.ts";
 import { Button, type ButtonProps } from "./button.tsx";
 import { Notice } from "./states.tsx";
-import { printable, Text } from "./text.tsx";
+import { Text } from "./text.tsx";
 
 interface DialogProps {
   title: string;
@@ -116,53 +116,4 @@ export function Ask({ title, verb, isDestructive, onSubmit, children, ...button 
       )}
     </>
   );
-}
-
-interface FieldProps extends InputHTMLAttributes<HTMLInputElement> {
-  label: string;
-  hint?: string;
-  /** Makes it a menu of these values, each with its words. */
-  choices?: [string, string][];
-}
-
-export function Field({ label, hint, choices, ...input }: FieldProps): ReactNode {
-  const id = useId();
-  const shared = { id, "aria-describedby": hint && `${id}hint` };
-  return (
-    <div className="field">
-      <label htmlFor={id}>{label}</label>
-      {choices ? (
-        <select {...shared} name={input.name} defaultValue={input.defaultValue}>
-          <Options choices={choices} />
-        </select>
-      ) : (
-        <input {...shared} autoComplete="off" autoCapitalize="off" spellCheck={false} {...input} />
-      )}
-      {hint && <small id={`${id}hint`}>{hint}</small>}
-    </div>
-  );
-}
-
-interface MenuProps {
-  label: string;
-  value: string;
-  choices: [string, string][];
-  onChange: (value: string) => void;
-}
-
-/** For a toolbar, where the choice speaks for itself. */
-export function Menu({ label, value, choices, onChange }: MenuProps): ReactNode {
-  return (
-    <select aria-label={label} value={value} onChange={({ target }) => onChange(target.value)}>
-      <Options choices={choices} />
-    </select>
-  );
-}
-
-function Options({ choices }: { choices: [string, string][] }): ReactNode {
-  return choices.map(([value, words]) => (
-    <option key={value} value={value}>
-      {printable(words)}
-    </option>
-  ));
 }

@@ -40,7 +40,7 @@ export function Notice({ tone, children }: { tone: Tone; children: ReactNode }):
 
 const TITLES: Record<number, string> = { 0: "No answer", 403: "Not allowed", 404: "Not found" };
 
-export function Failure({ error }: { error: unknown }): ReactNode {
+function Failure({ error }: { error: unknown }): ReactNode {
   const title = TITLES[statusOf(error) ?? -1] ?? "That did not work";
   return (
     <Empty icon="alert" title={title} action={<Button label="Try again" icon="refresh" onPress={refresh} />}>

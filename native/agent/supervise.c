@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #include "loop.h"
+#include "tree.h"
 #include "worker.h"
 
 enum { MAX_LOG_BYTES = 1024 * 1024, FIRST_DELAY_MS = 100, MAX_DELAY_MS = 30 * 1000, STEADY_MS = 10 * 1000 };
@@ -78,25 +79,13 @@ static _Noreturn void become_service(const struct user *user, const struct launc
   _exit(127);
 }
 
-static pid_t parent_of(pid_t pid) {
-  char path[32], text[256] = {0};
-  snprintf(path, sizeof path, "/proc/%d/stat", pid);
-  int fd = open(path, O_RDONLY | O_CLOEXEC);
-  if (fd < 0) return 0;
-  // The program's name comes first, and may itself hold brackets.
-  const char *fields = read(fd, text, sizeof text - 1) > 0 ? strrchr(text, ')') : NULL;
-  close(fd);
-  pid_t parent;
-  return fields && sscanf(fields, ") %*c %d", &parent) == 1 ? parent : 0;
-}
-
 // Returns how many there were.
 static int kill_children(void) {
   int count = 0;
   DIR *table = opendir("/proc");
   for (struct dirent *entry; table && (entry = readdir(table));) {
-    pid_t pid = atoi(entry->d_name);
-    if (pid > 1 && parent_of(pid) == getpid()) count += kill(pid, SIGKILL) == 0;
+    pid_t pid = atoi(entry->d_name), parent, session;
+    if (pid > 1 && read_kin(pid, &parent, &session) && parent == getpid()) count += kill(pid, SIGKILL) == 0;
   }
   if (table) closedir(table);
   return count;

@@ -20,7 +20,7 @@ static bool contains(const struct buffer *members, pid_t pid) {
   return false;
 }
 
-static bool belongs(pid_t pid, pid_t leader, const struct buffer *members) {
+bool read_kin(pid_t pid, pid_t *parent, pid_t *session) {
   char path[32], text[256] = {0};
   snprintf(path, sizeof path, "/proc/%d/stat", pid);
   int fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -28,9 +28,12 @@ static bool belongs(pid_t pid, pid_t leader, const struct buffer *members) {
   // The program's name comes first, and may itself hold brackets.
   const char *fields = read(fd, text, sizeof text - 1) > 0 ? strrchr(text, ')') : NULL;
   close(fd);
+  return fields && sscanf(fields, ") %*c %d %*d %d", parent, session) == 2;
+}
+
+static bool belongs(pid_t pid, pid_t leader, const struct buffer *members) {
   pid_t parent, session;
-  if (!fields || sscanf(fields, ") %*c %d %*d %d", &parent, &session) != 2) return false;
-  return session == leader || contains(members, parent);
+  return read_kin(pid, &parent, &session) && (session == leader || contains(members, parent));
 }
 
 // Stops each new member, so that it can neither fork nor leave orphans unseen. Says whether there was one.

@@ -112,3 +112,7 @@ void step_listen(char **args) {
   must(chdir("/"), "leave");
   renumber(fd, number(args[2]));
 }
+
+void step_link(char **args) {
+  must(symlink(args[1], args[0]), "link");
+}

@@ -54,10 +54,6 @@ void step_await_device(char **args) {
   }
 }
 
-void step_link(char **args) {
-  must(symlink(args[1], args[0]), "link");
-}
-
 static void load_module(const char *path) {
   int fd = must(open(path, O_RDONLY | O_CLOEXEC), "open a module");
   if (syscall(SYS_finit_module, fd, "", 0) < 0 && errno != EEXIST) fail("load");

@@ -39,6 +39,7 @@ void step_make_pipe(char **args);
 void step_make_sparse(char **args);
 void step_chown(char **args);
 void step_duplicate(char **args);
+void step_link(char **args);
 void step_listen(char **args);
 
 // Fails with ENOSPC unless the disk that `fd` is on has this much free.
@@ -76,7 +77,6 @@ void set_up_guest(void);
 _Noreturn void power_off(void);
 void step_await_device(char **args);
 void step_add_partition(char **args);
-void step_link(char **args);
 void step_mount(char **args);
 void step_bind_if_there(char **args);
 void step_own_cgroups(char **args);

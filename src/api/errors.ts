@@ -86,13 +86,13 @@ export function retryHeaders({ code, details }: GloveboxError): Record<string, s
   return code === "sandbox_capacity_unavailable" || code === "limit_reached" ? { "retry-after": "1" } : {};
 }
 
-export function invalidRequest({ issues }: z.ZodError): GloveboxError {
+export function invalidRequest({ issues }: z.ZodError, what = "request"): GloveboxError {
   const problems = issues
     .slice(0, 5)
     .map(({ path, message }) => (path.length > 0 ? `${path.join(".")}: ${message}` : message));
   return new GloveboxError(
     "invalid_argument",
-    `The request is invalid. ${problems.join("; ").slice(0, 2000)}`,
+    `The ${what} is invalid. ${problems.join("; ").slice(0, 2000)}`,
   );
 }
 

@@ -1,4 +1,4 @@
-/** Small pieces of plain HTTP that both surfaces use. */
+/** Small pieces of plain HTTP that every surface uses. */
 import { once } from "node:events";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Readable } from "node:stream";

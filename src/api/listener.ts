@@ -1,10 +1,11 @@
 /** Sends each request to the control plane, a sandbox's commands and files, one of its own ports, or a volume. */
 import type { IncomingMessage, RequestListener, ServerResponse } from "node:http";
 import { getRequestListener } from "@hono/node-server";
+import { ENVD_PORT } from "../e2b-constants.ts";
 import { GloveboxError } from "../errors.ts";
 import { SANDBOX_ID, sandboxIdIn } from "../sandboxes/access-token.ts";
 import { lendSandboxToken } from "./console/sandbox-access.ts";
-import { createEnvd, ENVD_PORT } from "./envd/envd.ts";
+import { createEnvd } from "./envd/envd.ts";
 import { errorBody } from "./errors.ts";
 import { header, sendJson } from "./http.ts";
 import { createPreviews } from "./previews/previews.ts";

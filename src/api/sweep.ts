@@ -19,7 +19,7 @@ export class Sweep {
     const { socket } = response.req;
     const check = (): void => {
       try {
-        // Node tells neither a pipelined response nor an unanswered upgrade that its client has gone.
+        // Node does not tell an unanswered upgrade that its client has gone.
         if (!hasSwitched(response) && socket.readableEnded) socket.destroy();
         if (socket.destroyed) ending.abort();
         else insist();

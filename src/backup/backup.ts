@@ -6,10 +6,10 @@ import { GloveboxError, hasCode } from "../errors.ts";
 import type { Home } from "../home.ts";
 import { WorkingCopies } from "../host/working-copies.ts";
 import { withFolderLock } from "../images/files.ts";
-import { runProgram } from "../images/program.ts";
+import { runProgram } from "../program.ts";
 import { writeSections } from "../sections.ts";
 import { lockForServer } from "../store/lock.ts";
-import { SQLITE_FILE, TIE_FILE, withSqliteFile } from "../store/open.ts";
+import { MEMBERSHIP_FILE, SQLITE_FILE, TIE_FILE, withSqliteFile } from "../store/open.ts";
 import { contentsOf } from "./contents.ts";
 import { readCatalogue } from "./database.ts";
 import { BACKUP_FORMAT, type BackupManifest, PROGRAMS_FOLDER } from "./format.ts";
@@ -21,6 +21,12 @@ type Save = (bytes: AsyncIterable<Buffer>) => Promise<void>;
 /** `save` is called only once nothing speaks against a backup. No server can start until it has finished. */
 export async function backUp(home: Home, save: Save): Promise<BackupManifest> {
   checkNotRestoring(home);
+  if (existsSync(join(home.store, MEMBERSHIP_FILE))) {
+    throw new GloveboxError(
+      "misconfigured",
+      `${home.root} is a cluster's host, whose records are in Postgres. Back up that, the blob store and the cluster's key.`,
+    );
+  }
   if (![SQLITE_FILE, TIE_FILE].some((name) => existsSync(join(home.store, name)))) {
     throw new GloveboxError(
       "not_found",
@@ -53,7 +59,7 @@ async function write(home: Home, save: Save): Promise<BackupManifest> {
 
 function lock(home: Home): () => void {
   try {
-    return lockForServer(join(home.store, "server.lock"), home.root);
+    return lockForServer(home.serverLock, home.root);
   } catch (cause) {
     if (!hasCode(cause, "already_exists")) throw cause;
     throw new GloveboxError(

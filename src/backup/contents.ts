@@ -1,18 +1,18 @@
 /** Decides what of a data folder goes into a backup. */
 import { existsSync, statSync } from "node:fs";
 import { basename, join, relative } from "node:path";
+import { LOCAL } from "../blobs/open.ts";
 import { GloveboxError } from "../errors.ts";
 import type { Home } from "../home.ts";
-import { namesIn } from "../images/files.ts";
 import { isDiskName } from "../lanes/container/disk.ts";
 import { chunkKey } from "../layers/archive.ts";
 import { keepsFiles, type Sandbox } from "../sandboxes/sandbox.ts";
 import { TIE_FILE } from "../store/open.ts";
+import { namesIn } from "../trees.ts";
 import { type Catalogue, layersNamedIn } from "./database.ts";
 import type { BackupManifest } from "./format.ts";
 
 /** What layers' records call the blob store in the data folder. */
-const LOCAL = "local";
 /** Locks, the database's log, and what a crash left of a file that was being replaced. */
 const TRANSIENT = /\.lock|-wal$|-shm$|\.new$|\.\d+$/;
 const MAX_NAMED = 5;

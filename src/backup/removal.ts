@@ -4,8 +4,8 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { GloveboxError, hasCode } from "../errors.ts";
 import type { Home } from "../home.ts";
-import { removeTree } from "../images/files.ts";
 import { lockForServer } from "../store/lock.ts";
+import { removeTree } from "../trees.ts";
 import { planRemoval } from "./removal-plan.ts";
 
 const END_WITHIN_MS = 60_000;
@@ -13,7 +13,7 @@ const POLL_MS = 25;
 
 /** Fails while a server has the folder. */
 function lock(home: Home): (() => void) | undefined {
-  const path = join(home.store, "server.lock");
+  const path = home.serverLock;
   return existsSync(path) ? lockForServer(path, home.root) : undefined;
 }
 

@@ -10,11 +10,11 @@ import { writeFileAtomically } from "../atomic-file.ts";
 import { GloveboxError, hasCode } from "../errors.ts";
 import { type Home, locateHome, prepareHome } from "../home.ts";
 import { WorkingCopies } from "../host/working-copies.ts";
-import { namesIn, removeTree } from "../images/files.ts";
-import { runProgram } from "../images/program.ts";
+import { runProgram } from "../program.ts";
 import { SectionReader } from "../sections.ts";
 import { lockForServer } from "../store/lock.ts";
 import { SQLITE_FILE } from "../store/open.ts";
+import { namesIn, removeTree } from "../trees.ts";
 import { checkDatabaseVersion, markUnarchived } from "./database.ts";
 import {
   BACKUP_FORMAT,

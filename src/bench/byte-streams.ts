@@ -1,19 +1,6 @@
-/** Streams of a known size, and their speed. */
-import { randomBytes } from "node:crypto";
+/** A stream's size and speed. */
 
 const MIB = 2 ** 20;
-const BLOCK = randomBytes(MIB);
-
-export function randomStream(sizeMiB: number, signal: AbortSignal): ReadableStream<Uint8Array> {
-  let sentMiB = 0;
-  return new ReadableStream({
-    pull(controller) {
-      signal.throwIfAborted();
-      if (sentMiB++ < sizeMiB) controller.enqueue(BLOCK);
-      else controller.close();
-    },
-  });
-}
 
 export async function countBytes(stream: AsyncIterable<Uint8Array>, signal: AbortSignal): Promise<number> {
   let bytes = 0;

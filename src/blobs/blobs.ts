@@ -4,7 +4,7 @@ export interface Blobs {
   readonly location: string;
   /** The object is whole and safe from a power cut when this resolves. Failures are `blob_store_unavailable`. */
   put(key: string, bytes: Buffer, signal?: AbortSignal): Promise<void>;
-  get(key: string, signal?: AbortSignal): Promise<Buffer | undefined>;
+  get(key: string): Promise<Buffer | undefined>;
   /** Succeeds if there is no such object. */
   delete(key: string, signal?: AbortSignal): Promise<void>;
 }

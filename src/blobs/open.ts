@@ -13,12 +13,14 @@ interface Surroundings {
   trust: (() => SecureContext) | undefined;
 }
 
+/** The default folder moves with the data folder, so its path is no name for it. */
+export const LOCAL = "local";
+
 export function openBlobs(
   choice: string | Bucket | undefined,
   { defaultFolder, reserveBytes, trust, isShared }: Surroundings,
 ): Blobs {
   if (typeof choice === "object") return s3Blobs(choice, trust);
-  // The default folder moves with the data folder, so its path is no name for it.
   const folder = choice ?? defaultFolder;
-  return folderBlobs(folder, folder === defaultFolder ? "local" : folder, reserveBytes, isShared);
+  return folderBlobs(folder, folder === defaultFolder ? LOCAL : folder, reserveBytes, isShared);
 }

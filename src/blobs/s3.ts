@@ -46,7 +46,7 @@ export function s3Blobs(bucket: Bucket, trust?: () => SecureContext): Blobs {
       const headers = { "x-amz-content-sha256": createHash("sha256").update(body).digest("hex") };
       await send({ method: "PUT", key, headers, body, signal });
     },
-    get: (key, signal) => send({ method: "GET", key, signal }),
+    get: (key) => send({ method: "GET", key }),
     async delete(key, signal) {
       await send({ method: "DELETE", key, signal });
     },

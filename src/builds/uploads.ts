@@ -11,7 +11,7 @@ import type { FileEntry, FileSet } from "../file-set.ts";
 import { freeDiskMiB, MIN_FREE_DISK_MIB } from "../host/capacity.ts";
 import { RESERVE_BYTES, type WorkingCopies } from "../host/working-copies.ts";
 import { type LayerSize, MIB } from "../lanes/lane.ts";
-import { noRoom } from "../lanes/layer-tool.ts";
+import { diskFull } from "../lanes/room.ts";
 import type { Cached, LayerCache } from "../layers/cache.ts";
 import type { Layers } from "../layers/layers.ts";
 import { decompressed } from "../oci/compression.ts";
@@ -43,7 +43,7 @@ interface Parts {
 export class Uploads {
   readonly #parts: Parts;
   /** By team, which each token begins with. */
-  readonly #tickets = new Map<string, LRUCache<string, Ticket>>();
+  readonly #tickets = new LRUCache<string, LRUCache<string, Ticket>>({ ttl: TICKET_MS, ttlAutopurge: true });
 
   constructor(parts: Parts) {
     this.#parts = parts;
@@ -142,7 +142,7 @@ export class Uploads {
     const outcomes = await Promise.allSettled([take(), pipeline(this.#bounded(decompressed(archive)), tar)]);
     const cause: unknown = outcomes.find((outcome) => outcome.status === "rejected")?.reason;
     if (cause === undefined) return { index: index.entries(), bytes: offset };
-    if (hasCode(cause, "ENOSPC")) throw noRoom(RESERVE_BYTES);
+    if (hasCode(cause, "ENOSPC")) throw diskFull(RESERVE_BYTES);
     if (cause instanceof GloveboxError) throw cause;
     throw new GloveboxError(
       "invalid_argument",
@@ -158,7 +158,7 @@ export class Uploads {
       if ((total += bytes.length) > maxBytes)
         throw tooLarge(`${maxBytes / MIB} MiB, which is --max-image-size`);
       if (total > checkAt) {
-        if (freeDiskMiB(copies.folderOf("")) < MIN_FREE_DISK_MIB) throw noRoom(RESERVE_BYTES);
+        if (freeDiskMiB(copies.folderOf("")) < MIN_FREE_DISK_MIB) throw diskFull(RESERVE_BYTES);
         checkAt = total + ROOM_CHECK_BYTES;
       }
       yield bytes;

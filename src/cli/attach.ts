@@ -27,14 +27,6 @@ export function isInteractive(): boolean {
   return process.stdin.isTTY && process.stdout.isTTY;
 }
 
-export function whenInterrupted(): Promise<number> {
-  return new Promise((resolve) => {
-    // With `once`, a second Ctrl-C ends this process even if the server hangs.
-    for (const signal of ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"] as const)
-      process.once(signal, () => resolve(signalStatus(signal)));
-  });
-}
-
 export function whenTimedOut(seconds: number | undefined): Promise<number> {
   return new Promise((resolve) => {
     if (seconds !== undefined) setTimeout(() => resolve(EXIT.timedOut), seconds * 1000).unref();

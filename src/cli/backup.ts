@@ -6,7 +6,7 @@ import type { BackupManifest } from "../backup/format.ts";
 import { restore } from "../backup/restore.ts";
 import { GloveboxError } from "../errors.ts";
 import type { Home } from "../home.ts";
-import { signalStatus } from "./exit.ts";
+import { signalStatus, STOP_SIGNALS } from "./exit.ts";
 import { checkNotBothOnStdout, checkWritable, readFrom, sizeOfFile, writeTo } from "./file-argument.ts";
 import { type JsonOption, note, report } from "./terminal.ts";
 import { withBar } from "./transfer-bar.ts";
@@ -35,8 +35,7 @@ export async function restoreBackup(home: Home, file: string, options: JsonOptio
   process.umask(0o022);
   const interruption = new AbortController();
   const bytes = addAbortSignal(interruption.signal, await readFrom(file)).on("error", () => {});
-  for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"])
-    process.once(signal, () => interruption.abort(signal));
+  for (const signal of STOP_SIGNALS) process.once(signal, () => interruption.abort(signal));
   const manifest = await withBar("Restoring", sizeOfFile(file), (meter) => restore(home, meter(bytes))).catch(
     (error: unknown) => {
       if (!interruption.signal.aborted) throw error;

@@ -12,6 +12,9 @@ export const EXIT = {
   commandNotFound: 127,
 } as const;
 
+/** How a user or a supervisor asks a command to end. */
+export const STOP_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
+
 /** Windows has no numbers for these. */
 const POSIX_SIGNALS: Partial<Record<NodeJS.Signals, number>> = { SIGQUIT: 3, SIGPIPE: 13 };
 

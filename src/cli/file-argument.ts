@@ -8,9 +8,8 @@ import { promisify } from "node:util";
 import { GloveboxError, hasCode, invalid } from "../errors.ts";
 import { invokingUid } from "../home.ts";
 import { readPast } from "../read-past.ts";
-import { signalStatus } from "./exit.ts";
+import { signalStatus, STOP_SIGNALS } from "./exit.ts";
 
-const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 const BUFFER = { highWaterMark: 1024 * 1024 };
 
 export async function readFrom(file: string): Promise<Readable> {
@@ -65,7 +64,7 @@ export async function writeTo(file: string, bytes: AsyncIterable<Buffer>): Promi
     rmSync(draft, { force: true });
     process.exit(signalStatus(signal));
   };
-  for (const signal of SIGNALS) process.on(signal, giveUp);
+  for (const signal of STOP_SIGNALS) process.on(signal, giveUp);
   try {
     const handle = await open(draft, "wx", 0o600);
     // Under sudo it is the caller's. Some file systems keep no owners.
@@ -78,7 +77,7 @@ export async function writeTo(file: string, bytes: AsyncIterable<Buffer>): Promi
     await folder.sync().finally(() => folder.close());
   } finally {
     rmSync(draft, { force: true });
-    for (const signal of SIGNALS) process.off(signal, giveUp);
+    for (const signal of STOP_SIGNALS) process.off(signal, giveUp);
   }
 }
 

@@ -92,8 +92,7 @@ export function momentParser(direction: 1 | -1): (text: string) => string {
     if (/^\d+\s*[smhd]$/.test(text))
       return new Date(Date.now() + direction * 1000 * duration(text)).toISOString();
     const isIso = /^\d{4}-\d\d-\d\d(T\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d))?$/.test(text);
-    // The parser would take the 30th of February for a day in March.
-    if (isIso && Date.parse(text) && new Date(text.slice(0, 10)).toISOString().startsWith(text.slice(0, 10)))
+    if (isIso && isDay(text.slice(0, 10)) && !Number.isNaN(Date.parse(text)))
       return new Date(text).toISOString();
     throw new InvalidArgumentError(
       "Expected a duration such as 12h, a day such as 2030-01-31, or a time with its zone such as 2030-01-31T09:00Z.",

@@ -3,7 +3,7 @@ import { route } from "../client/paths.ts";
 import { GloveboxError } from "../errors.ts";
 import type { Home } from "../home.ts";
 import { TeamClient } from "./team-client.ts";
-import { type JsonOption, printList, report } from "./terminal.ts";
+import { formatPercent, type JsonOption, printList, report } from "./terminal.ts";
 
 interface Card {
   cardID: string;
@@ -13,10 +13,6 @@ interface Card {
   sandboxID?: string;
   reason?: string;
   busyFraction?: number;
-}
-
-export function formatPercent(fraction: number | undefined): string {
-  return fraction === undefined ? "" : `${Math.round(100 * fraction)}%`;
 }
 
 export async function listCards(home: Home, options: JsonOption): Promise<void> {

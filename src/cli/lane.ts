@@ -1,20 +1,9 @@
 /** `glovebox lane`. */
 import type { Home } from "../home.ts";
 import { printable } from "../printable.ts";
+import type { Lane } from "../sdk/wire.ts";
 import { TeamClient, type TeamOptions } from "./team-client.ts";
 import { note, printList } from "./terminal.ts";
-
-interface Lane {
-  name: string;
-  available: boolean;
-  reason?: string;
-  fix?: string;
-  boundary: string;
-  runtime?: string;
-  pauseKeeps: string;
-  snapshotKeeps: string;
-  gpu: string;
-}
 
 export async function listLanes(home: Home, options: TeamOptions): Promise<void> {
   const api = await TeamClient.open(home, options);

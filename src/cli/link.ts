@@ -1,16 +1,10 @@
 /** `glovebox link`. */
 import { route } from "../client/paths.ts";
 import type { Home } from "../home.ts";
+import type { PreviewLink } from "../sdk/wire.ts";
 import { completeId, locateSandbox } from "./references.ts";
 import type { TeamOptions } from "./team-client.ts";
 import { note, printJson, printLines, printList, report } from "./terminal.ts";
-
-interface Link {
-  linkID: string;
-  port: number;
-  url: string;
-  expiresAt: string;
-}
 
 export interface CreateLinkOptions extends TeamOptions {
   /** Seconds. */
@@ -24,7 +18,7 @@ export async function createLink(
   options: CreateLinkOptions,
 ): Promise<void> {
   const { api, id } = await locateSandbox(home, sandbox, options);
-  const link = await api.call<Link>("POST", route`/sandboxes/${id}/links`, {
+  const link = await api.call<PreviewLink>("POST", route`/sandboxes/${id}/links`, {
     port,
     expiresIn: options.expiresIn,
   });
@@ -36,7 +30,7 @@ export async function createLink(
 export async function listLinks(home: Home, sandbox: string, options: TeamOptions): Promise<void> {
   const { api, id } = await locateSandbox(home, sandbox, options);
   await printList(
-    await api.list<Link>(route`/sandboxes/${id}/links`),
+    await api.list<PreviewLink>(route`/sandboxes/${id}/links`),
     {
       ID: ({ linkID }) => linkID,
       PORT: ({ port }) => String(port),
@@ -55,7 +49,7 @@ export async function removeLink(
 ): Promise<void> {
   const { api, id } = await locateSandbox(home, sandbox, options);
   const linkID = await completeId(link, async () =>
-    (await api.list<Link>(route`/sandboxes/${id}/links`)).map((each) => ({ id: each.linkID })),
+    (await api.list<PreviewLink>(route`/sandboxes/${id}/links`)).map((each) => ({ id: each.linkID })),
   );
   await api.call("DELETE", route`/sandboxes/${id}/links/${linkID}`);
   await report(options, { sandboxID: id, linkID, removed: true }, `Revoked the link ${linkID}.`);

@@ -1,7 +1,7 @@
 /** `glovebox policy`. */
 import { route } from "../client/paths.ts";
+import { ALL_TRAFFIC } from "../e2b-constants.ts";
 import { GloveboxError } from "../errors.ts";
-import { ALL_TRAFFIC } from "../gate/rule.ts";
 import type { Home } from "../home.ts";
 import { printable } from "../printable.ts";
 import { locateSandbox } from "./references.ts";
@@ -141,6 +141,7 @@ export async function suggestPolicy(home: Home, sandbox: string, options: TeamOp
   }
 }
 
-function abridged(items: string[], shown = 3): string {
+function abridged(items: string[]): string {
+  const shown = 3;
   return items.slice(0, shown).join(",") + (items.length > shown ? ` and ${items.length - shown} more` : "");
 }

@@ -3,6 +3,7 @@ import { json } from "node:stream/consumers";
 import type { Home } from "../home.ts";
 import { startServer } from "../server.ts";
 import type { RunningServer } from "../serving.ts";
+import { STOP_SIGNALS } from "./exit.ts";
 import { rememberFlags } from "./settings/remembered.ts";
 import { type Startup, settle } from "./settings/startup.ts";
 import type { Flags } from "./settings/table.ts";
@@ -35,7 +36,7 @@ export async function serveUntilStopped(
 ): Promise<void> {
   // Listening first means that a signal is never missed by a server that clients can already see.
   const signalled = new Promise<undefined>((resolve) => {
-    for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => resolve(undefined));
+    for (const signal of STOP_SIGNALS) process.on(signal, () => resolve(undefined));
   });
   const server = await (givesUpStart ? Promise.race([start(), signalled]) : start());
   if (!server) return;

@@ -1,16 +1,10 @@
 /** `glovebox service`. */
 import { query, route } from "../client/paths.ts";
 import type { Home } from "../home.ts";
+import type { Service } from "../sdk/wire.ts";
 import { locateSandbox } from "./references.ts";
 import type { TeamOptions } from "./team-client.ts";
 import { printJson, printLines, printList } from "./terminal.ts";
-
-interface Service {
-  name: string;
-  command: string;
-  user: string;
-  pid?: number;
-}
 
 export interface LogOptions extends TeamOptions {
   bytes?: number;

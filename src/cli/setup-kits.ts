@@ -9,6 +9,7 @@ import type { KitName } from "../images/kits.ts";
 import { BASE_RECIPE, readRecipe } from "../images/recipe.ts";
 import type { ServerOptions } from "../options.ts";
 import { showProgress } from "./progress.ts";
+import { note } from "./terminal.ts";
 
 /** `otherLane` is one that a sandbox is about to ask for. */
 export function kitsNeededBy(
@@ -43,7 +44,7 @@ export async function setUpKits(home: Home, names: KitName[], { refresh = false 
   if (wanted.length === 0) return false;
 
   const listed = wanted.join(" and ");
-  console.error(`glovebox: Fetching the programs for ${listed} from Debian.`);
+  note(`Fetching the programs for ${listed} from Debian.`);
   const progress = showProgress();
   try {
     const options = { report: progress.report, refresh };
@@ -52,17 +53,18 @@ export async function setUpKits(home: Home, names: KitName[], { refresh = false 
     );
     for (const result of results) {
       if (result.outcome === "unobtainable") goOnWithout(result.name, result.reason);
-      if (result.outcome === "current") console.error(`glovebox: The ${result.name} kit is up to date.`);
+      if (result.outcome === "current") note(`The ${result.name} kit is up to date.`);
     }
     return results.some(({ outcome }) => outcome === "fetched");
   } catch (cause) {
     const message = `Fetching the programs for ${listed} failed. It needs a Debian mirror and 1 GB free in ${home.images}. Fix what follows, then run "glovebox setup --kits".\n${messageOf(cause)}`;
     if (refresh) throw new GloveboxError("misconfigured", message, { cause });
-    console.error(`glovebox: ${message}\nglovebox: Going on without them.`);
+    note(message);
+    note("Going on without them.");
     return false;
   }
 }
 
 function goOnWithout(name: KitName, reason: string): void {
-  console.error(`glovebox: Going on without fetching the ${name} kit. ${reason}`);
+  note(`Going on without fetching the ${name} kit. ${reason}`);
 }

@@ -14,6 +14,7 @@ import { openTemplates } from "../images/templates.ts";
 import { findServer } from "./local-server.ts";
 import { showProgress } from "./progress.ts";
 import { setUpKits } from "./setup-kits.ts";
+import { note } from "./terminal.ts";
 
 interface SetupOptions {
   /** A new `base` makes every other template out of date too. */
@@ -31,9 +32,9 @@ export async function setUpAll(
   else await setUpTemplates(home, options);
   const hasNewKit =
     kits !== false && (await setUpKits(home, KIT_NAMES, { refresh: kits || options.rebuild }));
-  console.error(`glovebox: ${home.root} is ready.`);
+  note(`${home.root} is ready.`);
   if (hasNewKit && (await findServer(home)))
-    console.error('glovebox: The server uses the new kits after "glovebox stop" and "glovebox start".');
+    note('The server uses the new kits after "glovebox stop" and "glovebox start".');
 }
 
 function prepare(home: Home): void {
@@ -68,18 +69,15 @@ async function setUpTemplates(
 /** An upgrade may change the recipe on a host that has no mirror. Its sandboxes must not be left without a server. */
 export async function setUpToServe(home: Home, kits: KitName[]): Promise<void> {
   await setUpTemplates(home).catch(async (error: unknown) => {
-    prepareHome(home);
-    checkNotRestoring(home);
+    prepare(home);
     if (!(await openTemplates(home).find("base"))) throw error;
-    console.error(
-      `glovebox: Keeping the earlier base template. Builds and images need the new one.\n${messageOf(error)}`,
-    );
+    note(`Keeping the earlier base template. Builds and images need the new one.\n${messageOf(error)}`);
   });
   await setUpKits(home, kits);
 }
 
 async function make(what: string, install: (report: ReportProgress) => Promise<void>): Promise<void> {
-  console.error(`glovebox: Making the ${what}. The first time on a machine takes a few minutes.`);
+  note(`Making the ${what}. The first time on a machine takes a few minutes.`);
   const progress = showProgress();
   try {
     await install(progress.report);

@@ -15,7 +15,7 @@ import type { Flags } from "./settings/table.ts";
 import { checkFlags } from "./settings/values.ts";
 import { kitsNeededBy } from "./setup-kits.ts";
 import { setUpToServe } from "./setup.ts";
-import { printJson } from "./terminal.ts";
+import { note, printJson } from "./terminal.ts";
 
 const START_WITHIN_MS = 120_000;
 const POLL_MS = 25;
@@ -42,7 +42,7 @@ export async function start(
     ));
   shareConnection(home);
   if (json) await printJson({ url, pid, started: !running });
-  else console.error(`glovebox: The server runs at ${url}. "glovebox stop" stops it.`);
+  else note(`The server runs at ${url}. "glovebox stop" stops it.`);
 }
 
 /** Whoever can run sudo could read root's file anyway. */

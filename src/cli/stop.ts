@@ -6,7 +6,7 @@ import type { Connection } from "../connection.ts";
 import { GloveboxError } from "../errors.ts";
 import type { Home } from "../home.ts";
 import { control, ensureServer, findServer, isAlive, launch, ownConnection } from "./local-server.ts";
-import { printJson } from "./terminal.ts";
+import { note, printJson } from "./terminal.ts";
 
 const STOP_WITHIN_MS = 600_000;
 const POLL_MS = 25;
@@ -21,7 +21,7 @@ export async function stop(
   const server = kill && hasServed ? await ensureServer(home) : await findServer(home);
   if (!server) {
     if (json) return printJson({ stopped: false });
-    console.error(`glovebox: No server runs for ${home.root}.`);
+    note(`No server runs for ${home.root}.`);
     return;
   }
 
@@ -31,7 +31,7 @@ export async function stop(
   const fate = kill
     ? `Sandboxes stored or killed: ${sandboxes}. Paused and persistent ones keep their files.`
     : `Sandboxes paused or still running: ${sandboxes}. "glovebox stop --kill" ends their processes.`;
-  console.error(`glovebox: The server has stopped.${sandboxes > 0 ? ` ${fate}` : ""}`);
+  note(`The server has stopped.${sandboxes > 0 ? ` ${fate}` : ""}`);
 }
 
 /** Resolves once it has gone. */

@@ -8,7 +8,8 @@ import { route } from "../client/paths.ts";
 import { GloveboxError, invalid, messageOf } from "../errors.ts";
 import type { Home } from "../home.ts";
 import { printable } from "../printable.ts";
-import { signalStatus } from "./exit.ts";
+import { readPast } from "../read-past.ts";
+import { signalStatus, STOP_SIGNALS } from "./exit.ts";
 import { readFrom } from "./file-argument.ts";
 import { TeamClient, type TeamOptions } from "./team-client.ts";
 import { readsContext } from "./template-context.ts";
@@ -21,7 +22,6 @@ const DOCKERFILES = ["Dockerfile", "dockerfile", "Containerfile"];
 /** The server's limit for a Dockerfile. */
 const MAX_TEXT_KIB = 256;
 const DEFAULT_TAG = "default";
-const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 
 interface TemplateOptions extends TeamOptions {
   lane?: string;
@@ -101,7 +101,7 @@ async function make(
       )
       .catch(() => undefined));
   // A second signal of the same kind finds no listener, and ends the process at once.
-  for (const signal of SIGNALS)
+  for (const signal of STOP_SIGNALS)
     process.once(signal, () => {
       void cancel().then(() => {
         note("The build was cancelled.");
@@ -185,12 +185,9 @@ async function readIgnoreRules(context: string, dockerfile: string): Promise<Pat
 
 async function readText(file: string): Promise<string> {
   const name = file === "-" ? "stdin" : file;
-  let bytes = Buffer.alloc(0);
-  for await (const chunk of await readFrom(file)) {
-    bytes = Buffer.concat([bytes, chunk]);
-    if (bytes.length > MAX_TEXT_KIB * 1024)
-      throw new GloveboxError("too_large", `${name} is over ${MAX_TEXT_KIB} KiB.`);
-  }
+  const bytes = await readPast(await readFrom(file), MAX_TEXT_KIB * 1024);
+  if (bytes.length > MAX_TEXT_KIB * 1024)
+    throw new GloveboxError("too_large", `${name} is over ${MAX_TEXT_KIB} KiB.`);
   // UTF-16 with no byte-order mark passes for UTF-8 but for its NULs.
   if (!isUtf8(bytes) || bytes.includes(0)) throw invalid(`${name} is not UTF-8 text. Save it as UTF-8.`);
   return new TextDecoder().decode(bytes);

@@ -1,25 +1,14 @@
 /** The files that a build needs, named by their content so that the server gets them only once. */
 import { createHash, randomUUID } from "node:crypto";
-import {
-  closeSync,
-  constants,
-  lstatSync,
-  openSync,
-  readdirSync,
-  readlinkSync,
-  readSync,
-  statSync,
-} from "node:fs";
+import { lstatSync, readdirSync, readlinkSync, statSync } from "node:fs";
 import { join, posix } from "node:path";
-import { pipeline } from "node:stream/promises";
 import type { PatternMatcher } from "@e2b/dockerfile-utils";
-import { pack } from "tar-stream";
 import { GloveboxError, invalid } from "../errors.ts";
 import { readFrom } from "./file-argument.ts";
+import { chunksOf, type Entry, hashOf, tarOf, unchanged } from "./hashed-files.ts";
 
 /** The server's limit. */
 const MAX_ENTRIES = 250_000;
-const CHUNK_BYTES = 256 * 1024;
 
 export interface Upload {
   hash: string;
@@ -27,16 +16,6 @@ export interface Upload {
   bytes: number | undefined;
   /** A tar. It fails before its end if the files are no longer those that were hashed. */
   read(this: void): AsyncIterable<Buffer>;
-}
-
-export interface Entry {
-  name: string;
-  type: "file" | "directory" | "symlink";
-  mode: number;
-  size: number;
-  mtime: Date;
-  /** A link's target, or the SHA-256 of a file. */
-  content: string;
 }
 
 /** Links are not followed. Owners and times do not count towards the hash, so a fresh checkout has the same one. */
@@ -90,55 +69,4 @@ function* walk(root: string, folder: string, ignored: PatternMatcher | undefined
     else if (stats.isFile()) yield { ...entry, type: "file", size: stats.size };
     else if (stats.isSymbolicLink()) yield { ...entry, type: "symlink", content: readlinkSync(path) };
   }
-}
-
-export function tarOf(root: string, entries: Entry[]): AsyncIterable<Buffer> {
-  const tar = pack();
-  const fill = async (): Promise<void> => {
-    for (const { content, ...header } of entries) {
-      const { name, type, size } = header;
-      const path = join(root, name);
-      if (type === "file") await pipeline(unchanged(path, chunksOf(path, size), content), tar.entry(header));
-      else tar.entry({ ...header, linkname: type === "symlink" ? content : undefined }, "");
-    }
-    tar.finalize();
-  };
-  fill().catch((error: unknown) => tar.destroy(error as Error));
-  return tar as AsyncIterable<Buffer>;
-}
-
-/** Up to `size` bytes. A stream for each of many small files would take several times as long. */
-export function* chunksOf(path: string, size: number): Generator<Buffer> {
-  const file = openSync(path, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
-  try {
-    for (let left = size; left > 0;) {
-      const chunk = Buffer.allocUnsafe(Math.min(left, CHUNK_BYTES));
-      const length = readSync(file, chunk);
-      if (length === 0) return;
-      left -= length;
-      yield chunk.subarray(0, length);
-    }
-  } finally {
-    closeSync(file);
-  }
-}
-
-export async function hashOf(chunks: Iterable<Buffer> | AsyncIterable<Buffer>): Promise<string> {
-  const hash = createHash("sha256");
-  for await (const chunk of chunks) hash.update(chunk);
-  return hash.digest("hex");
-}
-
-/** Otherwise the server would keep other files under the hash, for every later build. */
-async function* unchanged(
-  path: string,
-  chunks: Iterable<Buffer> | AsyncIterable<Buffer>,
-  expected: string,
-): AsyncGenerator<Buffer> {
-  const hash = createHash("sha256");
-  for await (const chunk of chunks) {
-    hash.update(chunk);
-    yield chunk;
-  }
-  if (hash.digest("hex") !== expected) throw invalid(`${path} changed while it was being sent. Try again.`);
 }

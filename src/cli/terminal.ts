@@ -24,6 +24,10 @@ export function formatDuration(ms: number): string {
   return `${Math.max(0, Math.floor(ms / size))}${unit}`;
 }
 
+export function formatPercent(fraction: number | undefined): string {
+  return fraction === undefined ? "" : `${Math.round(100 * fraction)}%`;
+}
+
 export function note(message: string): void {
   console.error(`glovebox: ${printableLines(message)}`);
 }
@@ -34,9 +38,9 @@ export function complain(message: string): void {
 }
 
 /** Says what a command changed: to a person on stderr, or to a script on stdout. */
-export async function report({ json }: JsonOption, change: unknown, ...messages: string[]): Promise<void> {
+export async function report({ json }: JsonOption, change: unknown, message: string): Promise<void> {
   if (json) await printJson(change);
-  else for (const message of messages) note(message);
+  else note(message);
 }
 
 /** Resolves to whether anyone is still reading. The caller answers for what is in the text. */

@@ -1,9 +1,8 @@
 /** `glovebox usage`. */
 import type { Home } from "../home.ts";
 import type { Held, Usage } from "../sdk/wire.ts";
-import { formatPercent } from "./gpu.ts";
 import { TeamClient } from "./team-client.ts";
-import { formatBytes, note, printJson, printLines, printList } from "./terminal.ts";
+import { formatBytes, formatPercent, note, printJson, printLines, printList } from "./terminal.ts";
 
 const METADATA = /^metadata\./i;
 

@@ -2,17 +2,10 @@
 import { route } from "../client/paths.ts";
 import { invalid } from "../errors.ts";
 import type { Home } from "../home.ts";
+import type { ListedVolume } from "../sdk/wire.ts";
 import { completeId } from "./references.ts";
 import { TeamClient, type TeamOptions } from "./team-client.ts";
 import { formatBytes, printJson, printLines, printList, report } from "./terminal.ts";
-
-interface Volume {
-  volumeID: string;
-  name: string;
-  sizeMB?: number;
-  bucket?: boolean;
-  createdAt: string;
-}
 
 export interface CreateVolumeOptions extends TeamOptions {
   /** MiB. */
@@ -25,14 +18,14 @@ export interface CreateVolumeOptions extends TeamOptions {
 export async function createVolume(home: Home, name: string, options: CreateVolumeOptions): Promise<void> {
   const bucket = bucketOf(options);
   const api = await TeamClient.open(home, options);
-  const volume = await api.call<Volume>("POST", "/volumes", { name, sizeMB: options.size, bucket });
+  const volume = await api.call<ListedVolume>("POST", "/volumes", { name, sizeMB: options.size, bucket });
   await (options.json ? printJson(volume) : printLines([volume.volumeID]));
 }
 
 export async function listVolumes(home: Home, options: TeamOptions): Promise<void> {
   const api = await TeamClient.open(home, options);
   await printList(
-    await api.list<Volume>("/volumes"),
+    await api.list<ListedVolume>("/volumes"),
     {
       ID: ({ volumeID }) => volumeID,
       NAME: ({ name }) => name,
@@ -47,7 +40,7 @@ export async function listVolumes(home: Home, options: TeamOptions): Promise<voi
 export async function removeVolume(home: Home, reference: string, options: TeamOptions): Promise<void> {
   const api = await TeamClient.open(home, options);
   const volume = await completeId(reference, async () =>
-    (await api.list<Volume>("/volumes")).map(({ volumeID, name }) => ({ id: volumeID, name })),
+    (await api.list<ListedVolume>("/volumes")).map(({ volumeID, name }) => ({ id: volumeID, name })),
   );
   await api.call("DELETE", route`/volumes/${volume}`);
   await report(options, { volume, removed: true }, `Removed the volume ${volume}.`);

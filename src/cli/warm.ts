@@ -5,7 +5,7 @@ import type { Home } from "../home.ts";
 import type { Pool } from "../sdk/wire.ts";
 import { untilProvided } from "./provide.ts";
 import { TeamClient, type TeamOptions } from "./team-client.ts";
-import { formatBytes, note, printJson, printList, report } from "./terminal.ts";
+import { formatBytes, formatPercent, note, printJson, printList, report } from "./terminal.ts";
 
 export interface WarmOptions extends TeamOptions {
   lane?: string;
@@ -60,7 +60,7 @@ async function listPools(client: TeamClient, options: TeamOptions): Promise<void
       READY: ({ ready, size }) => `${ready}/${size}`,
       HITS: ({ hits }) => String(hits),
       MISSES: ({ misses }) => String(misses),
-      "HIT RATE": ({ hitRate }) => (hitRate === undefined ? "" : `${Math.round(100 * hitRate)}%`),
+      "HIT RATE": ({ hitRate }) => formatPercent(hitRate),
       "P90 WAIT": ({ p90WaitMs }) => (p90WaitMs === undefined ? "" : `${Math.round(p90WaitMs)} ms`),
       MEMORY: ({ memoryMB }) => formatBytes(memoryMB * 2 ** 20),
       LANE: ({ lane }) => lane,

@@ -1,13 +1,12 @@
 /** One sandbox's commands and files. The E2B SDK will not do: it decodes output as text and keeps it all. */
 import type { IncomingMessage, OutgoingHttpHeaders } from "node:http";
 import type { Readable } from "node:stream";
+import { ENVD_PORT } from "../e2b-constants.ts";
 import { readPast } from "../read-past.ts";
 import type { ApiClient } from "./api.ts";
 import { decodeFrames, encodeFrame } from "./frames.ts";
 import { call, RefusedError, type Request, send } from "./http.ts";
 import { query, route } from "./paths.ts";
-
-const AGENT_PORT = 49983;
 
 export interface TerminalSize {
   cols: number;
@@ -178,7 +177,7 @@ export class SandboxClient {
   #headers(): OutgoingHttpHeaders {
     return {
       "e2b-sandbox-id": this.id,
-      "e2b-sandbox-port": AGENT_PORT,
+      "e2b-sandbox-port": ENVD_PORT,
       "x-access-token": this.opened.envdAccessToken,
       "connect-protocol-version": 1,
     };

@@ -1,7 +1,6 @@
 /** What a cluster's hosts and API replicas both do: enrol, keep their lease, and follow what the others change. */
 import { randomBytes, randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { join } from "node:path";
 import type { SecureContext } from "node:tls";
 import type { Client } from "pg";
 import type { Logger } from "pino";
@@ -53,7 +52,7 @@ export async function runMember(
     const run = { home, log, controlToken, teardown: new Teardown(), isDismissed: false };
     try {
       prepareHome(home);
-      run.teardown.add(lockForServer(join(home.store, "server.lock"), home.root));
+      run.teardown.add(lockForServer(home.serverLock, home.root));
       return { run, server: await start(run) };
     } catch (error) {
       await run.teardown.run();

@@ -1,8 +1,8 @@
 /** The engine: one process, in a container of its own, that is the agent of many isolates of one team. */
 import { createServer, type Socket } from "node:net";
 import { FieldReader, FieldWriter } from "../guest/fields.ts";
-import { encodeHeader, type Frame, FrameDecoder } from "../guest/frames.ts";
-import { ENGINE_PORT, EngineFrame } from "../lanes/isolate/protocol.ts";
+import { type Frame, FrameDecoder } from "../guest/frames.ts";
+import { ENGINE_PORT, EngineFrame, frame } from "../lanes/isolate/protocol.ts";
 import { Isolate, ORPHAN_MS } from "./isolate.ts";
 import { Threads } from "./threads.ts";
 
@@ -16,8 +16,7 @@ function serve(threads: Threads): void {
   let neededAt = performance.now();
 
   function tell(type: number, fields: FieldWriter): void {
-    const payload = fields.finish();
-    control?.write(Buffer.concat([encodeHeader({ stream: 0, type, payload }), payload]));
+    control?.write(frame(type, fields));
   }
 
   function report(id: string): void {

@@ -125,7 +125,7 @@ function specificity(rule: Rule): number {
   return (rule.kind === "wildcard" ? rule.suffix.length : 256) * 0x1_0000 - (rule.lastPort - rule.firstPort);
 }
 
-function referencesIn(template: string): string[] {
+export function referencesIn(template: string): string[] {
   return Array.from(template.matchAll(SECRET_REFERENCE), ([, reference = ""]) => reference);
 }
 

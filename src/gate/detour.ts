@@ -2,7 +2,7 @@
 import { GloveboxError } from "../errors.ts";
 import type { EgressProxy } from "./charter.ts";
 import type { Detour } from "./dialer.ts";
-import { type Address, parseAddress, parseTypedName, splitPort } from "./names.ts";
+import { type Address, isLocalName, parseAddress, parseTypedName, splitPort } from "./names.ts";
 import type { GateParts } from "./parts.ts";
 import type { Policy, Verdict } from "./policy.ts";
 import { explain, reasonOf } from "./refusal.ts";
@@ -21,7 +21,7 @@ export async function findDetour(proxy: EgressProxy, policy: Policy, parts: Gate
   if (!literal) {
     const verdict = policy.judgeByCeilings({ name, port, isVouched: true });
     if (!verdict.isAllowed) throw refusedChoice("egress proxy", host, verdict);
-    if (parts.dialer.proxyResolves(name!, port) && /\.(?!localhost$)[^.]+$/.test(name!)) {
+    if (parts.dialer.proxyResolves(name!, port) && !isLocalName(name!)) {
       const hidden = policy.judgeByCeilings({ name, address: "hidden", port, isVouched: true });
       if (!hidden.isAllowed) throw refusedChoice("egress proxy", host, hidden);
       return { proxy, target: { name, addresses: [], port } };

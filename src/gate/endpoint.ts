@@ -9,7 +9,7 @@ import { GloveboxError } from "../errors.ts";
 import type { RuleSet } from "./charter.ts";
 import { refusedChoice } from "./detour.ts";
 import { type Target, withDeadline } from "./dialer.ts";
-import { type Address, parseAddress, parseName, splitPort } from "./names.ts";
+import { type Address, isLocalName, parseAddress, parseName, splitPort } from "./names.ts";
 import type { GateParts } from "./parts.ts";
 import { Policy, type Verdict } from "./policy.ts";
 
@@ -62,7 +62,7 @@ export class Endpoint extends Agent {
 
     let candidates = literal ? [literal] : [];
     if (name) {
-      const isHidden = dialer.proxyResolves(name, port) && /\.(?!localhost$)[^.]+$/.test(name);
+      const isHidden = dialer.proxyResolves(name, port) && !isLocalName(name);
       const verdict = byCeiling(isHidden ? "hidden" : undefined);
       if (!verdict.isAllowed) throw refusal(verdict);
       if (isHidden) return { name, addresses: [], port };

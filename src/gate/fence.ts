@@ -25,8 +25,9 @@ const RANGE_NAMES: Record<string, string> = {
   carrierGradeNat: "shared address",
 };
 
-export const OWN_ADDRESS = "the host's own address";
+const OWN_ADDRESS = "the host's own address";
 export const OWN_API = "the Glovebox API";
+export const LOCAL_NAME = "local name";
 
 export interface FenceOptions {
   allowPrivate: string[];

@@ -3,6 +3,7 @@ import { X509Certificate } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { createSecureContext, rootCertificates, type SecureContext } from "node:tls";
 import type { Logger } from "pino";
+import { ALL_TRAFFIC } from "../e2b-constants.ts";
 import { GloveboxError, messageOf } from "../errors.ts";
 import type { Network } from "../guest/network.ts";
 import type { Image } from "../images/image.ts";
@@ -17,7 +18,6 @@ import type { GateParts } from "./parts.ts";
 import { Policy } from "./policy.ts";
 import { rehearsalParts } from "./rehearsal.ts";
 import { Resolver } from "./resolver.ts";
-import { ALL_TRAFFIC } from "./rule.ts";
 import { SandboxGate } from "./sandbox-gate.ts";
 
 export interface GateSettings extends GateOptions {

@@ -32,3 +32,8 @@ export function splitPort(text: string): { host: string; port: string | undefine
   const [, host = text, port] = /^\[(.*)\](?::(.*))?$/.exec(text) ?? /^([^:]*):([^:]*)$/.exec(text) ?? [];
   return { host, port };
 }
+
+/** One label, or beneath `localhost`: a proxy would take it for a machine of its own network. */
+export function isLocalName(name: string): boolean {
+  return /^[^.]*$|\.localhost$/.test(name);
+}

@@ -11,7 +11,7 @@ export interface Login {
 const MAX_REPLY_BYTES = 16 * 1024;
 const SOCKS = { version: 5, noLogin: 0, password: 2, connect: 1, ipv4: 1, name: 3, ipv6: 4 };
 
-export function authorityOf(host: Address | string, port: number): string {
+function authorityOf(host: Address | string, port: number): string {
   return typeof host !== "string" && host.kind() === "ipv6"
     ? `[${String(host)}]:${port}`
     : `${String(host)}:${port}`;

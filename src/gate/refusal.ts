@@ -2,7 +2,7 @@
 import { STATUS_CODES } from "node:http";
 import { GloveboxError } from "../errors.ts";
 import { type Header, responseHead } from "../http-hop.ts";
-import { OWN_API } from "./fence.ts";
+import { LOCAL_NAME, OWN_API } from "./fence.ts";
 import type { Verdict } from "./policy.ts";
 
 /** A response of the gate's own. */
@@ -63,6 +63,8 @@ export function reasonOf(error: unknown): string {
 export function explain({ rule, owner, policy }: Verdict, host: string): [cause: string, fix: string] {
   switch (owner) {
     case "operator":
+      if (rule === LOCAL_NAME)
+        return ["the proxy is not asked for a local name", "The operator can put it in --proxy-except"];
       return rule === OWN_API
         ? [`that is ${rule}`, "No setting opens it to sandboxes"]
         : [

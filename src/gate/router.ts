@@ -1,8 +1,8 @@
 /** Decides where a connection goes, from the address that the sandbox dialled and the name that it gave. */
 import { type AddressBook, isInStandInRange } from "./address-book.ts";
 import type { Dialer, Target } from "./dialer.ts";
-import { closed, type Fence } from "./fence.ts";
-import type { Address } from "./names.ts";
+import { closed, type Fence, LOCAL_NAME } from "./fence.ts";
+import { type Address, isLocalName } from "./names.ts";
 import type { Opening } from "./opening.ts";
 import type { Destination, Policy, Verdict } from "./policy.ts";
 import type { Resolver } from "./resolver.ts";
@@ -108,8 +108,7 @@ export class Router {
     const isLeftToProxy = dialer.proxyResolves(name, port);
     const address = isLeftToProxy ? "hidden" : undefined;
     let verdict = this.#policy.judge({ name, address, port, isVouched });
-    if (verdict.isAllowed && isLeftToProxy && /^[^.]*$|\.localhost$/.test(name))
-      verdict = closed("local name");
+    if (verdict.isAllowed && isLeftToProxy && isLocalName(name)) verdict = closed(LOCAL_NAME);
     if (!verdict.isAllowed || isLeftToProxy) return { name, addresses: [], port, isVouched, verdict };
 
     const { addresses } = await resolver.resolve(name);

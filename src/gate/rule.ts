@@ -1,10 +1,8 @@
 /** One entry of an allowlist or a denylist: hosts or addresses, and optionally ports. */
 import ipaddr from "ipaddr.js";
+import { ALL_TRAFFIC } from "../e2b-constants.ts";
 import { GloveboxError } from "../errors.ts";
 import { type Address, parseAddress, parseTypedName, splitPort } from "./names.ts";
-
-/** How the E2B SDKs say "all traffic". So it covers IPv6 and every name too. */
-export const ALL_TRAFFIC = "0.0.0.0/0";
 
 const MAX_PORT = 65_535;
 const MAPPED_PREFIX_BITS = 96;

@@ -12,6 +12,8 @@ const MIN_AVAILABLE_MEMORY_MIB = 128;
 /** How long one reading of it is trusted. */
 const MEMORY_READING_MS = 500;
 export const MIN_FREE_DISK_MIB = 2048;
+/** A sandbox that was stored for filling the disk must be able to come back and delete its files. */
+const RESTART_DISK_MIB = MIN_FREE_DISK_MIB / 4;
 const MIN_FREE_INODES = 200_000;
 
 /** The host's memory, less a share for the server and the system. */
@@ -73,23 +75,29 @@ export class Capacity extends EventEmitter<{ room: []; short: [] }> {
     if (this.#count >= MAX_SANDBOXES)
       throw noRoom("sandboxes", `it runs ${MAX_SANDBOXES} sandboxes, which is the most. Kill some`);
     this.checkGrowth(memoryMiB);
-    if (this.#availableMemoryBytes() < MIN_AVAILABLE_MEMORY_MIB * MIB) {
-      if (memoryMiB > 0) this.emit("short");
-      throw noRoom("freeMemory", "its memory is nearly all in use. Kill some sandboxes");
-    }
-    const freeMiB = freeDiskMiB(this.#disksFolder);
-    if (freeMiB < neededDiskMiB) {
-      if (memoryMiB > 0) this.emit("short");
-      throw noRoom(
-        "freeDisk",
-        `its disk has ${freeMiB} MiB free, and needs ${neededDiskMiB}. Free some space, or kill some sandboxes: "glovebox df" shows what takes it`,
-      );
-    }
+    const lack = this.#lack(neededDiskMiB);
+    if (lack && memoryMiB > 0) this.emit("short");
+    if (lack) throw lack;
   }
 
-  /** A sandbox that was stored for filling the disk must be able to come back and delete its files. */
+  /** 0 stands for a sandbox that has kept its room. */
   checkRestart(memoryMiB: number): void {
-    this.checkNew(memoryMiB, MIN_FREE_DISK_MIB / 4);
+    if (memoryMiB > 0) return this.checkNew(memoryMiB, RESTART_DISK_MIB);
+    const lack = this.#lack(RESTART_DISK_MIB);
+    if (!lack) return;
+    this.emit("short");
+    throw lack;
+  }
+
+  #lack(neededDiskMiB: number): GloveboxError | undefined {
+    if (this.#availableMemoryBytes() < MIN_AVAILABLE_MEMORY_MIB * MIB)
+      return noRoom("freeMemory", "its memory is nearly all in use. Kill some sandboxes");
+    const freeMiB = freeDiskMiB(this.#disksFolder);
+    if (freeMiB >= neededDiskMiB) return undefined;
+    return noRoom(
+      "freeDisk",
+      `its disk has ${freeMiB} MiB free, and needs ${neededDiskMiB}. Free some space, or kill some sandboxes: "glovebox df" shows what takes it`,
+    );
   }
 
   checkGrowth(memoryMiB: number): void {

@@ -2,12 +2,12 @@
 import { stat } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { MIB, type Machine } from "../lanes/lane.ts";
+import { DANGER_FREE_MIB } from "../lanes/room.ts";
 import { freeDiskMiB } from "./capacity.ts";
 
 const INTERVAL_MS = 200;
 /** Time for an ended sandbox's disk to be freed, before another is blamed. */
 const REMOVAL_MS = 500;
-const DANGER_FREE_MIB = 1536;
 /** By all sandboxes, since the danger began. While they are quiet, something else is filling the disk. */
 const MAX_GROWTH_BYTES = 64 * MIB;
 

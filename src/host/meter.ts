@@ -9,7 +9,7 @@ const SAMPLES_PER_REPORT = 60;
 /** A sandbox that has used less CPU than this since it was measured cannot have changed much. */
 const IDLE_CPU_MS = 2;
 const IDLE_PERCENT = 0.1;
-const AGENT_TIMEOUT_MS = 30_000;
+const DISK_USAGE_TIMEOUT_MS = 30_000;
 
 type Use = Pick<Sample, "usedBytes" | "cacheBytes" | "diskUsedBytes">;
 
@@ -68,7 +68,7 @@ export class Meter {
     if (evenIfIdle || !this.#measured || cpuMs - this.#measured.cpuMs >= IDLE_CPU_MS) {
       const [memory, diskUsedBytes] = await Promise.all([
         machine.memoryUse(),
-        guest.diskUsedBytes(AbortSignal.timeout(AGENT_TIMEOUT_MS)),
+        guest.diskUsedBytes(AbortSignal.timeout(DISK_USAGE_TIMEOUT_MS)),
       ]);
       this.#measured = { cpuMs, use: { ...memory, diskUsedBytes } };
     }

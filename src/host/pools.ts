@@ -50,7 +50,7 @@ export class Pools {
 
   /** A pool of that name with another placement is drained, and the new one takes over its size and its counts. */
   set(name: string, { owner, placement, sizing, isExpected, onUnused }: PoolOrder): void {
-    if (this.#isClosed) return;
+    if (this.#isClosed || this.#keyOf(placement) === undefined) return;
     const old = this.#byName.get(name)?.pool;
     const demand = old?.demand ?? new Demand(sizing);
     demand.setSizing(sizing);

@@ -6,8 +6,8 @@ import { join } from "node:path";
 import type { Logger } from "pino";
 import { hasCode } from "../errors.ts";
 import { newId } from "../ids.ts";
-import { diskBytesOf, namesIn, removeTree } from "../images/files.ts";
 import { MIB } from "../lanes/lane.ts";
+import { diskBytesOf, namesIn, removeTree } from "../trees.ts";
 import type { Placement } from "./host.ts";
 
 const [MAX_ENTRIES, MAX_BYTES] = [32, 8192 * MIB];

@@ -6,7 +6,7 @@ import type { Guest } from "../guest/guest.ts";
 import { type Start, TOOLBOX } from "../images/image.ts";
 
 export const MAX_READY_MS = 10 * 60_000;
-export const START_LOG = "/var/log/glovebox-start.log";
+const START_LOG = "/var/log/glovebox-start.log";
 
 const [FIRST_RETRY_MS, MAX_RETRY_MS] = [10, 500];
 

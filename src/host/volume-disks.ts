@@ -2,7 +2,7 @@
 import { readdir, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { formatSteps } from "../lanes/ext4.ts";
-import { noRoom } from "../lanes/layer-tool.ts";
+import { diskFull } from "../lanes/room.ts";
 import { Spawner } from "../lanes/spawner.ts";
 import { freeDiskMiB, MIN_FREE_DISK_MIB } from "./capacity.ts";
 import { RESERVE_BYTES } from "./working-copies.ts";
@@ -31,7 +31,7 @@ export class VolumeDisks {
 
   /** It is on the host's disk when this resolves. */
   async create(id: string, sizeMiB: number): Promise<void> {
-    if (freeDiskMiB(this.#folder) < MIN_FREE_DISK_MIB) throw noRoom(RESERVE_BYTES);
+    if (freeDiskMiB(this.#folder) < MIN_FREE_DISK_MIB) throw diskFull(RESERVE_BYTES);
     const image = this.imageOf(id);
     await this.#spawner.run([
       ...formatSteps(image, sizeMiB, { hasJournal: true }),

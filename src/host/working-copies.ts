@@ -12,8 +12,9 @@ import pLimit from "p-limit";
 import { GloveboxError, hasCode, messageOf } from "../errors.ts";
 import { newId } from "../ids.ts";
 import { type LayerSize, MIB, MissingRequirement } from "../lanes/lane.ts";
-import { LayerTool, noRoom } from "../lanes/layer-tool.ts";
+import { LayerTool } from "../lanes/layer-tool.ts";
 import { findProgram } from "../lanes/programs.ts";
+import { diskFull } from "../lanes/room.ts";
 import { Spawner } from "../lanes/spawner.ts";
 import type { Step } from "../lanes/steps.ts";
 import { type Marks, packingArguments, tarOptions } from "../lanes/tar.ts";
@@ -139,7 +140,7 @@ export class WorkingCopies {
       void spawner.close();
     }, ROOM_CHECK_MS);
     try {
-      if (!hasRoom(this.#folder)) throw noRoom(RESERVE_BYTES);
+      if (!hasRoom(this.#folder)) throw diskFull(RESERVE_BYTES);
       await mkdir(tree, { recursive: true, mode: 0o755 });
       const copy = createWriteStream(file);
       await pipeline(tar, copy, { signal: fullDisk.signal });
@@ -164,7 +165,7 @@ export class WorkingCopies {
       await this.#spawner.run([["sync", this.#folder]]);
       return result;
     } catch (error) {
-      throw fullDisk.signal.aborted || hasCode(error, "ENOSPC") ? noRoom(RESERVE_BYTES) : error;
+      throw fullDisk.signal.aborted || hasCode(error, "ENOSPC") ? diskFull(RESERVE_BYTES) : error;
     } finally {
       clearInterval(watch);
       await spawner.close();

@@ -2,9 +2,9 @@
 import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { GloveboxError, messageOf } from "../errors.ts";
+import { runProgram } from "../program.ts";
 import { chooseSources } from "./debian-sources.ts";
 import { buildEnvironment, transportOptions } from "./host-apt.ts";
-import { runProgram } from "./program.ts";
 import type { Recipe } from "./recipe.ts";
 
 /** Told the step that is running and, for a step that counts packages, how far it has come. */

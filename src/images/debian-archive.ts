@@ -1,9 +1,9 @@
 /** Debian's packages as plain files: the host's apt finds, checks and downloads them, and none is installed. */
 import { mkdir, mkdtemp, readdir, symlink } from "node:fs/promises";
 import { join } from "node:path";
+import { runProgram } from "../program.ts";
 import { chooseSources, configureApt } from "./debian-sources.ts";
 import { buildEnvironment, transportOptions } from "./host-apt.ts";
-import { runProgram } from "./program.ts";
 import type { Recipe } from "./recipe.ts";
 
 /** By package. */

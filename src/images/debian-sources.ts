@@ -2,8 +2,8 @@
 import { copyFile, mkdir, mkdtemp, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { GloveboxError, messageOf } from "../errors.ts";
+import { runProgram, withoutPasswords } from "../program.ts";
 import { buildEnvironment, listMirrors } from "./host-apt.ts";
-import { runProgram, withoutPasswords } from "./program.ts";
 import type { Recipe } from "./recipe.ts";
 
 /** Resolves with the text of a sources.list. It can hold secrets. */

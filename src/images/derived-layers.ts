@@ -1,11 +1,11 @@
 /** Builds the layers of a template that lies on `base`, each in a chroot on an overlay of what is beneath it. */
 import { mkdir, symlink, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import { type ProgramOptions, runProgram } from "../program.ts";
 import { CONFINED, countPackages, type ReportProgress } from "./bootstrap.ts";
 import { chooseSources, configureApt } from "./debian-sources.ts";
 import type { DerivedRecipe } from "./derived-recipe.ts";
 import { buildEnvironment, transportOptions } from "./host-apt.ts";
-import { type ProgramOptions, runProgram } from "./program.ts";
 import { readRecipe } from "./recipe.ts";
 
 export interface Site {

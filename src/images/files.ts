@@ -1,8 +1,8 @@
 /** Lets several processes share a folder of images: one writes at a time, and readers see only whole files. */
-import { mkdir, open, readdir, rename } from "node:fs/promises";
+import { mkdir, open, rename } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { hasCode } from "../errors.ts";
-import { runProgram } from "./program.ts";
+import { runProgram } from "../program.ts";
+import { removeTree } from "../trees.ts";
 
 export interface LockOptions {
   /** Ends the wait for the lock. */
@@ -45,36 +45,4 @@ export async function publish(draft: string, path: string): Promise<void> {
   await runProgram(["sync", "--file-system", draft]);
   await rename(draft, path);
   await runProgram(["sync", dirname(path)]);
-}
-
-/** A folder that is not there has none. */
-export function namesIn(folder: string): Promise<string[]> {
-  return readdir(folder).catch((error: unknown) => {
-    if (hasCode(error, "ENOENT")) return [];
-    throw error;
-  });
-}
-
-/** What a file or a tree takes of the disk. No link is followed. */
-export function diskBytesOf(path: string): Promise<number> {
-  return du("--block-size=1", path);
-}
-
-/** The same, had its files no holes. */
-export function apparentBytesOf(path: string): Promise<number> {
-  return du("--bytes", path);
-}
-
-/** The files, folders and links beneath a folder. */
-export async function entriesIn(folder: string): Promise<number> {
-  return (await du("--inodes", folder)) - 1;
-}
-
-async function du(unit: string, path: string): Promise<number> {
-  const [line = ""] = await runProgram(["du", "--summarize", unit, "--", path]);
-  return Number.parseInt(line);
-}
-
-export async function removeTree(folder: string): Promise<void> {
-  await runProgram(["rm", "-rf", "--one-file-system", folder]);
 }

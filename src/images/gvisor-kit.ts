@@ -2,8 +2,8 @@
 import { existsSync } from "node:fs";
 import { rename } from "node:fs/promises";
 import { delimiter, isAbsolute, join } from "node:path";
+import { runProgram } from "../program.ts";
 import type { KitRecipe } from "./kit-recipe.ts";
-import { runProgram } from "./program.ts";
 
 /** Earlier releases lose a sandbox that is checkpointed after a restore, and their terminals ignore Ctrl-C. */
 export const OLDEST_RUNSC = 20240729;

@@ -1,6 +1,6 @@
 /** What the host's apt knows about reaching a Debian mirror. apt itself reads its files, in every format. */
 import { GloveboxError, messageOf } from "../errors.ts";
-import { runProgram } from "./program.ts";
+import { runProgram } from "../program.ts";
 
 const PUBLIC_MIRROR = "http://deb.debian.org/debian";
 const DEBIAN_SUITE =

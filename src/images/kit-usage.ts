@@ -2,7 +2,8 @@
 import { existsSync, statSync } from "node:fs";
 import { lstat, readdir, rename, stat } from "node:fs/promises";
 import { join } from "node:path";
-import { diskBytesOf, namesIn, withFolderLock } from "./files.ts";
+import { diskBytesOf, namesIn } from "../trees.ts";
+import { withFolderLock } from "./files.ts";
 import { KIT_NAMES, KIT_RECIPES } from "./kit-recipes.ts";
 import { findKit, type KitName, kitsFolderOf } from "./kits.ts";
 

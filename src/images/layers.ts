@@ -9,9 +9,9 @@ import { copyFile, link, mkdtemp, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { GloveboxError, hasCode } from "../errors.ts";
+import { runProgram } from "../program.ts";
 import { publish } from "./files.ts";
 import { LAYER_MEDIA_TYPE, type Layer } from "./manifest.ts";
-import { runProgram } from "./program.ts";
 
 const TAR = ["tar", "--numeric-owner", "--xattrs", "--xattrs-include=*", "--xattrs-exclude=security.selinux"];
 

@@ -6,7 +6,8 @@ import { basename, dirname, join } from "node:path";
 import { z } from "zod";
 import { writeFileAtomically } from "../atomic-file.ts";
 import { GloveboxError, hasCode } from "../errors.ts";
-import { namesIn, publish } from "./files.ts";
+import { namesIn } from "../trees.ts";
+import { publish } from "./files.ts";
 
 export const FORMAT_VERSION = 1;
 export const LAYER_MEDIA_TYPE = "application/vnd.oci.image.layer.v1.tar";

@@ -17,10 +17,10 @@ import {
   writeFile,
 } from "node:fs/promises";
 import { basename, dirname, join, resolve as resolvePath } from "node:path";
+import { runProgram } from "../program.ts";
 import { linkIntoUsr, type Versions } from "./debian-archive.ts";
 import { buildEnvironment } from "./host-apt.ts";
 import type { KitRecipe } from "./kit-recipe.ts";
-import { runProgram } from "./program.ts";
 
 const KERNEL = "linux-image-cloud-amd64";
 const KERNEL_OF_RELEASE = /^linux-image-(\d\S*-cloud-amd64)$/;

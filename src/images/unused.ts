@@ -2,7 +2,8 @@
 import { existsSync } from "node:fs";
 import { rename, rm } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
-import { diskBytesOf, namesIn } from "./files.ts";
+import { runProgram } from "../program.ts";
+import { diskBytesOf, namesIn } from "../trees.ts";
 import { blobPath, unpackedPath } from "./layers.ts";
 import {
   imageIdOf,
@@ -12,7 +13,6 @@ import {
   readManifest,
   readPinnedManifest,
 } from "./manifest.ts";
-import { runProgram } from "./program.ts";
 
 export interface Inventory {
   /** The layers' digests, by image id. */

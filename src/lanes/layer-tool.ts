@@ -1,8 +1,9 @@
 /** Runs `native/layers`, and turns what it reports into results and errors. Lists of layers are lowest first. */
-import { readFile, rm, statfs } from "node:fs/promises";
+import { readFile, rm } from "node:fs/promises";
 import { GloveboxError, messageOf } from "../errors.ts";
-import { type FileChange, type LayerSize, MIB } from "./lane.ts";
+import type { FileChange, LayerSize } from "./lane.ts";
 import { ownProgram } from "./programs.ts";
+import { diskFull } from "./room.ts";
 import type { Spawner } from "./spawner.ts";
 import type { Step } from "./steps.ts";
 
@@ -88,23 +89,9 @@ export class LayerTool {
   }
 }
 
-/** Fails with `disk_full` unless this much fits under `folder`, beside what must stay free. */
-export async function checkRoom(folder: string, bytes: number, reserveBytes: number): Promise<void> {
-  const { bavail, bsize } = await statfs(folder);
-  if (bavail * bsize < bytes + reserveBytes) throw noRoom(reserveBytes);
-}
-
-export function noRoom(reserveBytes: number): GloveboxError {
-  return new GloveboxError(
-    "disk_full",
-    `The host's disk has no room for these files and the ${reserveBytes / MIB} MiB that must stay free. ` +
-      'Delete snapshots or volumes, or run "glovebox prune" on the host.',
-  );
-}
-
 export function explainReport(printed: string, reserveBytes: number): GloveboxError | undefined {
   const [, reason, place] = /^(\w+) (.*): [^:]*$/s.exec(printed) ?? [];
-  if (reason === "no_room") return noRoom(reserveBytes);
+  if (reason === "no_room") return diskFull(reserveBytes);
   if (reason === "too_many") {
     return new GloveboxError(
       "too_large",

@@ -415,7 +415,8 @@ export class Layers {
     this.#removeBehind(id, () =>
       this.#turns.take(id, async () => {
         if (this.#holds.has(id)) return;
-        if (copies.has(id)) await Promise.all([copies.remove(id), gate.unfurnish(id)]);
+        if (copies.has(id)) await copies.remove(id);
+        await gate.unfurnish(id);
         await sharing.letGo(id);
       }),
     );

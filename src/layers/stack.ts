@@ -4,7 +4,7 @@ import type { ImageConfig } from "../images/image.ts";
 import type { LayerSize } from "../lanes/lane.ts";
 
 /** Each layer costs every start a mount, and every lookup a miss. */
-const MAX_CHANGES = 6;
+export const MAX_CHANGES = 6;
 export const MAX_IMAGE_LAYERS = 16;
 /** Fewer, so that a build does not merge again at its very next step. */
 const MERGED_IMAGE_LAYERS = 12;

@@ -1,10 +1,10 @@
 /** What whoever configured the server lets the agent have. A tool's arguments can ask for less, and never for more. */
 import { createHash } from "node:crypto";
+import { ALL_TRAFFIC } from "../e2b-constants.ts";
 import { GloveboxError } from "../errors.ts";
 
 export const INTERPRETER_TEMPLATE = "code-interpreter-v1";
 export const PLAIN_TEMPLATE = "base";
-export const ALL_TRAFFIC = "0.0.0.0/0";
 
 export interface Bounds {
   template?: string;

@@ -1,6 +1,6 @@
 /** Finds the sandboxes and snapshots that an agent may touch, and keeps a sandbox alive while it does. */
 import { isNotFound } from "../client/http.ts";
-import { route } from "../client/paths.ts";
+import { query, route } from "../client/paths.ts";
 import { SandboxClient } from "../client/sandbox.ts";
 import { GloveboxError } from "../errors.ts";
 import { type Bounds, markOf } from "./bounds.ts";
@@ -64,11 +64,10 @@ export async function findSandbox(call: Call, idOrName: string): Promise<Detail>
   throw missing(`The sandbox "${idOrName}" was not made under the limits that the user has set for you`);
 }
 
-/** A name goes with its sandbox, but the ledger still has it. */
+/** A name goes with its sandbox, but the server still knows who had it last. */
 async function lastHolderOf({ api }: Call, name: string): Promise<string | undefined> {
-  const path = "/audit?type=sandbox.created&limit=200";
-  const events = await api.call<{ sandboxID: string; data: { name?: string } }[]>("GET", path);
-  return events.find(({ data }) => data.name === name.toLowerCase())?.sandboxID;
+  const found = await api.call<Listed[]>("GET", `/lookup/sandboxes${query({ reference: name })}`);
+  return found.find((each) => each.name === name.toLowerCase())?.sandboxID;
 }
 
 /** Resumes it if it is paused. Its timeout starts again, and does not run out during `work`. */

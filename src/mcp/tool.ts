@@ -5,7 +5,7 @@ import type { ApiClient } from "../client/api.ts";
 import type { Bounds } from "./bounds.ts";
 
 /** Many clients give up on a call after a minute. One that ends sooner can still say what happened. */
-export const DEFAULT_RUN_SECONDS = 50;
+const DEFAULT_RUN_SECONDS = 50;
 
 export interface Call {
   /** Holds the caller's key. */

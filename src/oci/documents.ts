@@ -5,8 +5,9 @@ import { type GloveboxError, invalid } from "../errors.ts";
 import { DIGEST } from "./digests.ts";
 import type { OciConfig } from "./image.ts";
 
-export const MAX_DOCUMENT_BYTES = 4 * 1024 * 1024;
-export const PLATFORM = `linux/${process.arch === "x64" ? "amd64" : process.arch}`;
+const MAX_DOCUMENT_BYTES = 4 * 1024 * 1024;
+export const ARCHITECTURE = process.arch === "x64" ? "amd64" : process.arch;
+export const PLATFORM = `linux/${ARCHITECTURE}`;
 
 /** Linux's limit for one variable, with its name and the final NUL. */
 const MAX_VARIABLE_BYTES = 128 * 1024;

@@ -4,9 +4,7 @@ import { gpuTraitOf, type GpuLease } from "../lanes/gpus.ts";
 import { isEphemeral, type LaneDescriptor, type Resources } from "../lanes/lane.ts";
 import { type ChoiceParts, knownLane, namesOf, sufficientLanes } from "../templates/lane-choice.ts";
 import type { CreateRequest } from "./creation.ts";
-import type { Sandbox } from "./sandbox.ts";
-
-type Placed = Pick<Sandbox, "teamId" | "lane">;
+import type { Placed } from "./sandbox.ts";
 
 function orUseOneThatCan(
   parts: ChoiceParts,

@@ -2,12 +2,13 @@
 import { isDeepStrictEqual } from "node:util";
 import { GloveboxError } from "../errors.ts";
 import { parseGpuRequest } from "../lanes/gpus.ts";
+import { knownLane } from "../templates/lane-choice.ts";
 import { splitName } from "../templates/names.ts";
 import { denialsOf } from "./charters.ts";
 import type { CreateRequest } from "./creation.ts";
 import type { Context } from "./parts.ts";
-import { knownLane, templateNameOf } from "./placement.ts";
 import type { Sandbox } from "./sandbox.ts";
+import { templateNameOf } from "./template-names.ts";
 
 /** Metadata that stands for a field. */
 const OPTION_KEY = /^\s*glovebox\./i;

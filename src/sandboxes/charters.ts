@@ -1,9 +1,10 @@
 /** Turns a sandbox's own network settings and its team's policies and secrets into the gate's charter. */
+import { ALL_TRAFFIC } from "../e2b-constants.ts";
 import { GloveboxError, invalid } from "../errors.ts";
 import type { Charter, Limits, Owner, Rehearsal, RuleSet, Secret } from "../gate/charter.ts";
-import { SECRET_REFERENCE } from "../gate/credentials.ts";
+import { referencesIn, SECRET_REFERENCE } from "../gate/credentials.ts";
 import { Policy } from "../gate/policy.ts";
-import { ALL_TRAFFIC, isByName, parseRule } from "../gate/rule.ts";
+import { isByName, parseRule } from "../gate/rule.ts";
 import type { Release } from "../holds.ts";
 import type { NamedPolicy, Policies } from "../teams/policies.ts";
 import { placeholderOf, type Secrets, type StoredSecret } from "../teams/secrets.ts";
@@ -201,9 +202,7 @@ function checkSecretCount(egress: Egress, lentCount: number): void {
 
 function referencedNames({ headerRules = {} }: Egress): Set<string> {
   const values = Object.values(headerRules).flatMap((headers) => Object.values(headers));
-  return new Set(
-    values.flatMap((value) => Array.from(value.matchAll(SECRET_REFERENCE), ([, name = ""]) => name)),
-  );
+  return new Set(values.flatMap(referencesIn));
 }
 
 function ruleSetOf({ name, allowOut, denyOut }: NamedPolicy, owner: Owner): RuleSet {

@@ -1,15 +1,15 @@
 /** Copies of a sandbox: snapshots and forks, and how its files differ from them. */
 import type { Release } from "../holds.ts";
 import type { Copy } from "../host/host.ts";
-import { diskBytesOf, entriesIn } from "../images/files.ts";
 import type { FileChange } from "../lanes/lane.ts";
 import { layersOf, type Stack } from "../layers/stack.ts";
 import type { Actor } from "../teams/actor.ts";
+import { checkMayRun, findLane } from "../templates/lane-choice.ts";
+import { diskBytesOf, entriesIn } from "../trees.ts";
 import { checkCanKeep } from "./abilities.ts";
 import type { CreateRequest, Creation } from "./creation.ts";
 import { tellLifetime } from "./opening.ts";
 import type { Context } from "./parts.ts";
-import { checkMayRun, findLane } from "./placement.ts";
 import { layersOfSeed, type Mark, type Sandbox, type Seed, seedOf } from "./sandbox.ts";
 import type { Snapshot } from "./snapshots.ts";
 import { checkAllowed } from "./transitions.ts";

@@ -1,11 +1,12 @@
 /** Makes new sandboxes, from a template, a snapshot or a fork's seed. */
 import { EventEmitter } from "node:events";
+import { ALL_TRAFFIC } from "../e2b-constants.ts";
 import { GloveboxError, invalid } from "../errors.ts";
-import { ALL_TRAFFIC } from "../gate/rule.ts";
 import type { Release } from "../holds.ts";
 import type { Placement, Started } from "../host/host.ts";
 import type { GpuRequest } from "../lanes/gpus.ts";
 import type { Actor } from "../teams/actor.ts";
+import { checkMayRun, chooseSandboxLane, knownLane } from "../templates/lane-choice.ts";
 import type { Origin } from "../templates/sources.ts";
 import { Turns } from "../turns.ts";
 import type { Entry } from "../usage/admission.ts";
@@ -22,15 +23,7 @@ import { checkLifetime, endWithinQuota } from "./lifetime.ts";
 import { checkEgress, openUp, reserveCpu } from "./opening.ts";
 import type { Context } from "./parts.ts";
 import type { Pauses } from "./pauses.ts";
-import {
-  checkMayRun,
-  chooseSandboxLane,
-  fitGpus,
-  knownLane,
-  fitReservation,
-  fitResources,
-  templateNamesOf,
-} from "./placement.ts";
+import { fitGpus, fitReservation, fitResources } from "./placement.ts";
 import type { Idempotency } from "./records.ts";
 import {
   layersOfSeed,
@@ -44,6 +37,7 @@ import {
 import { chooseMemory, offerFiles } from "./seed-memory.ts";
 import type { Snapshot } from "./snapshots.ts";
 import { type Supervision, withServices } from "./supervision.ts";
+import { templateNamesOf } from "./template-names.ts";
 
 export interface CreateRequest {
   /** A template, a snapshot or an image. */

@@ -1,4 +1,5 @@
 /** What a sandbox's commands and cells start with, from its image and its lane. */
+import { INTERPRETER_PORT } from "../e2b-constants.ts";
 import type { Host } from "../host/host.ts";
 import type { Image } from "../images/image.ts";
 import type { GpuLease } from "../lanes/gpus.ts";
@@ -7,7 +8,7 @@ import { variablesOf } from "./abilities.ts";
 import type { Defaults } from "./sandbox.ts";
 
 /** A lane that runs cells answers where the SDKs look for a code interpreter. */
-const AS_INTERPRETER = { GLOVEBOX_INTERPRETER_PORT: "49999" };
+const AS_INTERPRETER = { GLOVEBOX_INTERPRETER_PORT: String(INTERPRETER_PORT) };
 
 export function defaultsOf(
   host: Host,

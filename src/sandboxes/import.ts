@@ -2,7 +2,6 @@
 import { hasCode, invalid, messageOf } from "../errors.ts";
 import type { Release } from "../holds.ts";
 import type { Host } from "../host/host.ts";
-import { diskBytesOf, entriesIn } from "../images/files.ts";
 import type { Templates } from "../images/image.ts";
 import { MIB } from "../lanes/lane.ts";
 import type { Layers } from "../layers/layers.ts";
@@ -13,6 +12,7 @@ import type { Policies } from "../teams/policies.ts";
 import type { Teams } from "../teams/teams.ts";
 import type { Catalogue } from "../templates/catalogue.ts";
 import { splitName, withTag } from "../templates/names.ts";
+import { diskBytesOf, entriesIn } from "../trees.ts";
 import { checkAllowlist } from "./charters.ts";
 import { findBuilt, type SnapshotManifest } from "./export.ts";
 import type { Seed } from "./sandbox.ts";

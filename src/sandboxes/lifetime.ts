@@ -3,9 +3,7 @@ import { invalid } from "../errors.ts";
 import { overQuota, UNTIL_RAISED_S } from "../teams/quotas.ts";
 import { knownLane } from "../templates/lane-choice.ts";
 import type { Parts } from "./parts.ts";
-import type { Sandbox } from "./sandbox.ts";
-
-type Placed = Pick<Sandbox, "teamId" | "lane">;
+import type { Placed, Sandbox } from "./sandbox.ts";
 
 /** For a time that the caller chose. */
 export function checkLifetime({ teams, host }: Parts, { teamId, lane }: Placed, lifetimeMs: number): void {

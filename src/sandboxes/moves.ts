@@ -5,10 +5,10 @@
 import type { Compilable } from "kysely";
 import { hasCode, isInDoubt } from "../errors.ts";
 import { isEphemeral } from "../lanes/lane.ts";
+import { findLane, knownLane } from "../templates/lane-choice.ts";
 import type { Copies } from "./copies.ts";
 import type { Context } from "./parts.ts";
 import type { Pauses } from "./pauses.ts";
-import { findLane, knownLane } from "./placement.ts";
 import { layersOfSeed, type Sandbox, type Spare } from "./sandbox.ts";
 
 export class Moves {

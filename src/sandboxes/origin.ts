@@ -1,10 +1,11 @@
 /** Finds the template or image that a new sandbox starts from. */
+import { knownLane } from "../templates/lane-choice.ts";
 import { splitName } from "../templates/names.ts";
 import type { Origin, Waiting } from "../templates/sources.ts";
 import { needsLinux } from "./abilities.ts";
 import type { CreateRequest } from "./creation.ts";
 import type { Context } from "./parts.ts";
-import { knownLane, templateNameOf } from "./placement.ts";
+import { templateNameOf } from "./template-names.ts";
 
 /** The SDKs' defaults. To a sandbox that has no processes, they say only what it becomes if it is promoted. */
 const WITHOUT_FILES = ["base", "code-interpreter-v1"];

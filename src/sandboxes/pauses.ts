@@ -7,13 +7,12 @@ import { GloveboxError, isInDoubt } from "../errors.ts";
 import type { Loss, Placement } from "../host/host.ts";
 import { layersOf, type Stack } from "../layers/stack.ts";
 import type { Author } from "../ledger/events.ts";
-import { findLane, knownLane } from "../templates/lane-choice.ts";
+import { checkMayRun, findLane, knownLane } from "../templates/lane-choice.ts";
 import { checkCanKeep } from "./abilities.ts";
 import { Admissions } from "./admissions.ts";
 import { endWithinQuota } from "./lifetime.ts";
 import { openUp, reserveCpu, tellLifetime } from "./opening.ts";
 import type { Context } from "./parts.ts";
-import { checkMayRun } from "./placement.ts";
 import { keepsFiles, NEVER, notFound, type Sandbox } from "./sandbox.ts";
 import { offerFiles } from "./seed-memory.ts";
 import type { Snapshot } from "./snapshots.ts";
@@ -161,17 +160,13 @@ export class Pauses {
 
   /** Resolves to the sandbox once no pause or resume is under way. */
   async settled(sandbox: Sandbox): Promise<Sandbox> {
-    if (!this.isChanging(sandbox.id)) return sandbox;
+    if (!this.#admissions.isHeld(sandbox.id)) return sandbox;
     return this.#context.roster.inTurn(sandbox, undefined, async (current) => current);
   }
 
   /** New requests wait for `change`, and those that are under way get a moment to be answered. Call in its turn. */
   holdingRequests<T>(id: string, change: () => Promise<T>): Promise<T> {
     return this.#admissions.hold(id, () => this.#admissions.answered(id).then(change));
-  }
-
-  isChanging(id: string): boolean {
-    return this.#admissions.isHeld(id);
   }
 
   /** Resolves to the sandbox once it can serve a request. Fails with `sandbox_not_found` if it is paused and does not wake. */
@@ -271,7 +266,8 @@ export class Pauses {
     const { host, roster } = this.#context;
     const { id } = sandbox;
     const latest = roster.find(id);
-    if (latest?.state === "running" && !this.isChanging(id) && host.isReachable(id)) return admit(latest);
+    if (latest?.state === "running" && !this.#admissions.isHeld(id) && host.isReachable(id))
+      return admit(latest);
     return roster.inTurn(sandbox, by, async (recorded) => {
       const current = await this.#asItIs(recorded);
       if (current.state === "running") return admit(current);

@@ -1,12 +1,9 @@
-/** Turns what a caller asked for into a lane, an image and limits, or refuses it. */
+/** Turns what a caller asked for into cards, limits and a reservation, or refuses it. */
 import { GloveboxError, invalid } from "../errors.ts";
 import { formatGpuRequest, type GpuRequest } from "../lanes/gpus.ts";
 import type { LaneDescriptor, Resources } from "../lanes/lane.ts";
-import { splitName } from "../templates/names.ts";
 import type { Reservation } from "../usage/shape.ts";
-import type { Sandbox, WantedResources } from "./sandbox.ts";
-
-export { checkMayRun, chooseLane, chooseSandboxLane, findLane, knownLane } from "../templates/lane-choice.ts";
+import type { WantedResources } from "./sandbox.ts";
 
 const MIN_CPU_REQUEST = 0.05;
 
@@ -15,21 +12,6 @@ const UNITS: Record<keyof Resources, string> = {
   memoryMiB: "MiB of memory",
   diskMiB: "MiB of disk",
 };
-
-export function templateNameOf(reference: string): string {
-  return reference.replace(/:default$/, "");
-}
-
-/** Those whose policies a sandbox has. An image's reference has slashes, and no lineage. */
-export function templateNamesOf({ template, stack }: Pick<Sandbox, "template" | "stack">): string[] {
-  const lineage = stack.custom?.lineage;
-  return template.includes("/") && !lineage ? [] : [splitName(template).name, ...(lineage ?? [])];
-}
-
-/** By its template's name, with or without the tag, or by its snapshot's. */
-export function cameFrom({ template, snapshot = "" }: Sandbox, reference: string): boolean {
-  return [template, splitName(template).name, templateNameOf(snapshot)].includes(templateNameOf(reference));
-}
 
 /** A request may ask for more cards than its template needs, or name their model. */
 export function fitGpus(

@@ -1,11 +1,11 @@
 /** Moves a sandbox that runs only cells into a lane with processes, under the same id and with its files. */
-import { findLane, knownLane } from "../templates/lane-choice.ts";
+import { chooseLane, findLane, knownLane } from "../templates/lane-choice.ts";
 import { needsLinux } from "./abilities.ts";
 import { defaultsOf } from "./defaults.ts";
 import { openUp, tellLifetime } from "./opening.ts";
 import type { Context } from "./parts.ts";
 import type { Pauses } from "./pauses.ts";
-import { chooseLane, fitReservation, fitResources } from "./placement.ts";
+import { fitReservation, fitResources } from "./placement.ts";
 import type { Sandbox } from "./sandbox.ts";
 
 const OPT_IN = "Create the sandbox with glovebox.promote to have it moved when it needs to be";

@@ -167,7 +167,7 @@ export function keepsFiles({ state, lifecycle }: Sandbox): boolean {
 }
 
 /** Each completes "It ended at noon because …". */
-export const END_REASONS: Record<EndReason, string> = {
+const END_REASONS: Record<EndReason, string> = {
   killed: "it was killed",
   timeout: "its timeout ran out. Create it with a longer timeout, or call setTimeout while it runs",
   idle: "it was idle for longer than its idle timeout",
@@ -207,3 +207,5 @@ export function notFound(sandbox?: Sandbox): GloveboxError {
   const message = `The sandbox was not found: it ended at ${endedAt} because ${END_REASONS[endReason]}.`;
   return new GloveboxError("sandbox_not_found", message, { details: { endReason, endedAt } });
 }
+
+export type Placed = Pick<Sandbox, "teamId" | "lane">;

@@ -5,7 +5,6 @@ import { hasCode } from "../errors.ts";
 import type { Home } from "../home.ts";
 import type { Host } from "../host/host.ts";
 import type { Priming } from "../host/primings.ts";
-import { namesIn } from "../images/files.ts";
 import type { Needs, Templates } from "../images/image.ts";
 import { listKits, listLayerDisks, pruneKits, type StoredKit } from "../images/kit-usage.ts";
 import type { LayerCache } from "../layers/cache.ts";
@@ -16,6 +15,7 @@ import type { Recordings } from "../replay/recordings.ts";
 import type { Store } from "../store/store.ts";
 import { operatorFor } from "../teams/actor.ts";
 import { type Build, type Catalogue, untaggedBuilds } from "../templates/catalogue.ts";
+import { namesIn } from "../trees.ts";
 import type { Volumes } from "../volumes/volumes.ts";
 import { layersOfSeed, type Sandbox } from "./sandbox.ts";
 import type { Sandboxes } from "./sandboxes.ts";
@@ -260,7 +260,7 @@ export class Storage {
       .select(({ fn }) => fn.max("stored_bytes").as("stored_bytes"))
       .groupBy("id")
       .as("each");
-    const [row] = await store.read(
+    const [row] = await store.scan(
       store.sql
         .selectFrom(distinct)
         .select(({ fn }) => [fn.countAll().as("count"), fn.sum("stored_bytes").as("bytes")]),

@@ -139,9 +139,10 @@ export class Supervision {
       // After its first field, this is what the list of commands expects. No client can give a command that field.
       description: JSON.stringify({ service: name, config, tag: `service:${name}` }),
     };
+    const { commands } = this.#guestOf(sandbox);
     this.#startedAt.set(sandbox.id, performance.now());
-    await this.#guestOf(sandbox)
-      .commands.supervise(launch, logPathOf(name), AbortSignal.timeout(AGENT_TIMEOUT_MS))
+    await commands
+      .supervise(launch, logPathOf(name), AbortSignal.timeout(AGENT_TIMEOUT_MS))
       .catch((cause: unknown) => {
         if (!hasCode(cause, "unauthenticated")) throw cause;
         throw new GloveboxError(

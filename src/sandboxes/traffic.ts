@@ -1,6 +1,6 @@
 /** What the ledger tells of a sandbox's connections. */
+import { ALL_TRAFFIC } from "../e2b-constants.ts";
 import type { ConnectionFacts } from "../gate/charter.ts";
-import { ALL_TRAFFIC } from "../gate/rule.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 
 const MAX_SUGGESTED_RULES = 10_000;

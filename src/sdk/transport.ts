@@ -3,8 +3,8 @@ import { GloveboxError, type ServerErrorCode } from "./errors.ts";
 import { backOff, type Failure, judgeRefusal, wasNeverSent } from "./retries.ts";
 import type { Target } from "./target.ts";
 
-export const DEFAULT_RETRIES = 6;
-export const DEFAULT_REQUEST_TIMEOUT_MS = 60_000;
+const DEFAULT_RETRIES = 6;
+const DEFAULT_REQUEST_TIMEOUT_MS = 60_000;
 const MAX_TIMER_MS = 2 ** 31 - 1;
 
 export type Method = "GET" | "POST" | "PUT" | "PATCH" | "DELETE";

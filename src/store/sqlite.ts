@@ -61,6 +61,11 @@ export async function openSqlite(path: string, workerFile: string, migrations = 
   let scanner: Promise<Ask> | undefined;
   let lastWrite: Promise<unknown> = Promise.resolve();
   let isClosed = false;
+  const startScanner = (): Promise<Ask> =>
+    startThread(workerFile, { path }).catch((error: unknown) => {
+      scanner = undefined;
+      throw error;
+    });
   return {
     sql: new Kysely<Tables>({
       dialect: {
@@ -79,7 +84,7 @@ export async function openSqlite(path: string, workerFile: string, migrations = 
     read: <Row>(query: Compilable<Row>) => ask({ read: compile(query) }) as Promise<Row[]>,
     async scan<Row>(query: Compilable<Row>) {
       await lastWrite.catch(() => undefined);
-      const askScanner = !isClosed && (await (scanner ??= startThread(workerFile, { path })));
+      const askScanner = !isClosed && (await (scanner ??= startScanner()));
       if (!askScanner || isClosed) throw serverStopping();
       return askScanner({ read: compile(query) }) as Promise<Row[]>;
     },

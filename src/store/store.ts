@@ -36,7 +36,7 @@ export interface Store {
   scan<Row>(query: Compilable<Row>): Promise<Row[]>;
   /** All or nothing, and on disk when it resolves. Fails with `already_exists` if it breaks a unique index. */
   write(...statements: Compilable[]): Promise<void>;
-  /** Resolves once the database's files have no trace of the rows that were deleted before. */
+  /** Resolves once the database's files have no trace of the teams' keys that were deleted before. */
   scrub(): Promise<void>;
   /** While it is not, reads fail with `database_unavailable`, and writes wait for it. */
   isReachable(): boolean;

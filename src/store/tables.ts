@@ -74,7 +74,7 @@ export interface Tables {
     access_token: string;
     /** JSON. */
     metadata: string;
-    /** JSON: the user, folder and environment that commands start with. Emptied when the sandbox ends. */
+    /** JSON: the user, folder and environment that commands start with. The creator's variables go when the sandbox ends. */
     defaults: string;
     /** JSON. Header rules and the proxy are sealed, and dropped when the sandbox ends. */
     network: string;

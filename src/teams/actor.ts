@@ -20,7 +20,6 @@ export function operatorFor(teamId: string): Actor {
   return { teamId, by: OPERATOR, role: "admin" };
 }
 
-/** A quota or a ceiling that the team's own keys could move would be none. */
 export function isOperator({ by }: Actor): boolean {
   return by === OPERATOR;
 }

@@ -128,11 +128,8 @@ export class Policies extends EventEmitter<{ change: [teamId: string] }> {
         policy,
         this.list(teamId).filter(({ name }) => name !== policy.name),
       );
-      const content = { policy: JSON.stringify(policy) };
-      const upsert = this.#store.sql
-        .insertInto("policies")
-        .values({ team_id: teamId, name: policy.name, ...content })
-        .onConflict((conflict) => conflict.columns(["team_id", "name"]).doUpdateSet(content));
+      const row = { team_id: teamId, name: policy.name, policy: JSON.stringify(policy) };
+      const upsert = this.#store.put("policies", row);
       await this.#ledger.commit({ teamId, by, type: "policy.set", data: policy }, upsert);
       this.#ofTeam(teamId).set(policy.name, policy);
       this.emit("change", teamId);

@@ -145,7 +145,7 @@ export function checkMayChoose(parts: ChoiceParts, teamId: string, lane: string)
   checkOpen(parts, teamId, lane, "would be used", "Choose");
 }
 
-export function meetsMinimum({ teams }: ChoiceParts, teamId: string, { boundary }: LaneDescriptor): boolean {
+function meetsMinimum({ teams }: ChoiceParts, teamId: string, { boundary }: LaneDescriptor): boolean {
   const { minimumBoundary = "none" } = teams.get(teamId);
   const minimum = strengthOf(minimumBoundary);
   return minimum >= 0 && strengthOf(boundary) >= minimum;

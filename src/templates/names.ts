@@ -37,7 +37,9 @@ export function unsupportedHint(reference: string): string | undefined {
 
 export function checkName(name: string): void {
   if (!NAME.test(name))
-    throw invalid(`"${name}" cannot name a template. Use up to 128 letters, digits, "_" and "-".`);
+    throw invalid(
+      `"${name}" cannot name a template. Use up to 128 letters, digits, "_" and "-", starting with a letter or a digit.`,
+    );
 }
 
 export function normalTags(tags: string[]): string[] {

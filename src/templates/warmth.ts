@@ -75,6 +75,7 @@ export class Warmth {
   readonly #turns = new Turns<string>();
   /** The same, for settings alone, so that one can be removed while its image is being pulled. */
   readonly #settingTurns = new Turns<string>();
+  readonly #retrying = new Set<string>();
   readonly #closing = new AbortController();
 
   constructor(parts: Parts) {
@@ -364,8 +365,17 @@ export class Warmth {
       if (this.#closing.signal.aborted) return;
       log.warn({ template, reason: messageOf(error) }, "could not start a pool");
       for (const setting of this.#settings.of(owner)) setting.problem = messageOf(error);
-      setTimeout(() => this.#settings.of(owner).length > 0 && void this.#refresh(owner), RETRY_MS).unref();
+      this.#retryLater(owner);
     });
+  }
+
+  #retryLater(owner: Owner): void {
+    if (this.#retrying.has(nameOf(owner))) return;
+    this.#retrying.add(nameOf(owner));
+    setTimeout(() => {
+      this.#retrying.delete(nameOf(owner));
+      if (this.#settings.of(owner).length > 0) void this.#refresh(owner);
+    }, RETRY_MS).unref();
   }
 }
 

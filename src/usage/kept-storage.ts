@@ -2,6 +2,7 @@
 import type { Logger } from "pino";
 import { Chore } from "../chore.ts";
 import { MIB } from "../lanes/lane.ts";
+import type { Store } from "../store/store.ts";
 import type { StoredBytes } from "../teams/stored-bytes.ts";
 import type { Teams } from "../teams/teams.ts";
 import type { Volumes } from "../volumes/volumes.ts";
@@ -10,6 +11,7 @@ import type { Metering } from "./metering.ts";
 const MEASURE_MS = 30_000;
 
 interface Parts {
+  store: Store;
   teams: Teams;
   storedBytes: StoredBytes;
   volumes: Volumes;
@@ -19,6 +21,7 @@ interface Parts {
 
 /** Call before metering starts. */
 export function meterKeptStorage({
+  store,
   teams,
   storedBytes,
   volumes,
@@ -34,6 +37,10 @@ export function meterKeptStorage({
     for (const volume of volumes.all().filter((each) => each.teamId === teamId && !each.isBucket))
       unwritten += volume.sizeMiB! * MIB - (await volumes.usedBytes(volume).catch(() => 0));
     metering.setUsedBytes(teamId, Math.max(0, storedBytes.of(teamId) - unwritten));
+    if (storedBytes.of(teamId) > 0) return;
+    // Unlike a closing, a settling that fails loses nothing.
+    await metering.settle(teamId);
+    if (storedBytes.of(teamId) === 0) await store.write(...metering.closing(teamId));
   }
 
   for (const { id } of teams.all())

@@ -6,7 +6,7 @@ import { USAGE_COLUMNS } from "../store/tables.ts";
 import { addTo, type Amounts, dayOf, endOf, monthOf, noAmounts } from "./amounts.ts";
 
 export const DIMENSIONS = ["team", "template", "day", "state"] as const;
-export const MAX_GROUPS = 100_000;
+const MAX_GROUPS = 100_000;
 const MAX_MONTHS = 120;
 /** What rounding leaves of a difference. */
 const NEGLIGIBLE = 1e-3;

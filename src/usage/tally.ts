@@ -5,7 +5,7 @@ import { addTo, type Amounts, DAY_MS, dayOf, GIB, monthOf, noAmounts } from "./a
 import { isRunning, type Shape } from "./shape.ts";
 
 const MAX_LABELS = 32;
-export const MAX_LABEL_LENGTH = 256;
+const MAX_LABEL_LENGTH = 256;
 
 export interface Subject {
   id: string;

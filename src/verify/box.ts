@@ -2,9 +2,10 @@
 import { text } from "node:stream/consumers";
 import { encodeFrame } from "../client/frames.ts";
 import type { SandboxClient } from "../client/sandbox.ts";
-import { control, type Lane, within } from "./check.ts";
+import { INTERPRETER_PORT } from "../e2b-constants.ts";
+import { within } from "../polling.ts";
+import { control, type Lane } from "./check.ts";
 
-const INTERPRETER_PORT = 49999;
 /** An emulated VM is this slow. */
 const COMMAND_SECONDS = 300;
 const APP_START_MS = 60_000;

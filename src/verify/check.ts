@@ -1,9 +1,6 @@
 /** What a check is, and what comes of one. */
-import { setTimeout as sleep } from "node:timers/promises";
 import { RefusedError } from "../client/http.ts";
 import type { Trial } from "./trial.ts";
-
-const LOOK_MS = 20;
 
 /** The part of a lane's descriptor that the checks go by. */
 export interface Lane {
@@ -75,11 +72,4 @@ export async function refused(
     throw error;
   }
   throw new Breach(otherwise);
-}
-
-/** Resolves to whether it came true in time. */
-export async function within(ms: number, isTrue: () => unknown): Promise<boolean> {
-  for (const giveUpAt = performance.now() + ms; performance.now() < giveUpAt; await sleep(LOOK_MS))
-    if (await isTrue()) return true;
-  return false;
 }

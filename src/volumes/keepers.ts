@@ -1,7 +1,7 @@
 /** A volume's content is reached through a keeper: a sandbox that holds only that volume, and runs no command. */
 import { EventEmitter, once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import { GloveboxError, hasCode } from "../errors.ts";
+import { GloveboxError, hasCode, serverStopping } from "../errors.ts";
 import { ChannelClosedError } from "../guest/channel.ts";
 import { errno, type Explanations } from "../guest/failures.ts";
 import type { Guest } from "../guest/guest.ts";
@@ -102,7 +102,7 @@ export class Keepers {
   async #take(volume: Volume, signal: AbortSignal): Promise<Keeper> {
     let patience: AbortSignal | undefined;
     for (;;) {
-      if (this.#isClosed) throw new GloveboxError("internal", "The server is stopping. Try again shortly.");
+      if (this.#isClosed) throw serverStopping();
       this.#checkExists(volume);
       const keeper = this.#findAlive(volume) ?? (this.#makePlace(volume) ? this.#add(volume) : undefined);
       if (keeper) {

@@ -8,7 +8,7 @@ import { Guest } from "../../src/guest/guest.ts";
 import { Failure, FrameType, Operation } from "../../src/guest/protocol.ts";
 import { frameBytes, u32 } from "../guest/mock-agent.ts";
 import { bootContainer, outputOf } from "../lanes/lane.ts";
-import { LENGTH } from "../layers/seeds.ts";
+import { LENGTH } from "../support/seeds.ts";
 
 const request = (operation) => new FieldWriter().u8(operation);
 // Relative, so that a damaged request can harm only the user's home.

@@ -173,6 +173,8 @@ test("the CLI lists, follows and exports, and what a sandbox's user typed stays 
     ),
   );
   expect(stdout.trim()).not.toMatch(/\p{Cc}/u);
+  expect((await audit("--type", "command.started", "--since", "1970-01-01")).stdout).toBe(stdout);
+  expect(await team.events("sandbox=Worker&type=command.started")).toHaveLength(1);
   expect(jsonLines((await audit("-n", "2", "--json")).stdout).map(({ type }) => type)).toEqual([
     "command.started",
     "command.ended",

@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "vitest";
-import { IS_LONG_RUN } from "../layers/seeds.ts";
 import { test } from "../support/common-server.ts";
 import { createOn, envdOf } from "../support/fixtures.ts";
 import { signalRuntime, MiB, peakResidentMiB } from "../support/host.ts";
+import { IS_LONG_RUN } from "../support/seeds.ts";
 import { failureOf, sh } from "../support/shell.ts";
 
 test("downloads that are not being read hold up no other kind of call", async ({ sandbox }) => {

@@ -3,12 +3,11 @@ import { Sandbox } from "e2b";
 import { expect } from "vitest";
 import { scaled, until } from "../support/deadlines.ts";
 import { accessTokenOf, envdOf, test } from "../support/fixtures.ts";
-import { killRuntime, NO_TRACES, processesIn } from "../support/host.ts";
+import { cpuSecondsOf, killRuntime, NO_TRACES, processesIn } from "../support/host.ts";
 import {
   becomes,
   bootIdOf,
   conditionOf,
-  cpuUsageOf,
   eventsOf,
   FILES_ONLY,
   PERSISTENT,
@@ -60,7 +59,7 @@ test("a paused sandbox uses no CPU, answers 502, and is listed as paused", async
 
   await sandbox.pause();
   // One whose memory is on the disk has no processes, and may have no cgroup.
-  const used = () => (processesIn(sandbox.sandboxId).length > 0 ? cpuUsageOf(sandbox) : 0);
+  const used = () => (processesIn(sandbox.sandboxId).length > 0 ? cpuSecondsOf(sandbox.sandboxId) : 0);
   const usage = used();
   expect(usage === 0).toBe(traits.pausedMemory === "disk");
 

@@ -1,14 +1,14 @@
 /** What snapshots keep of files, through merges and the blob store, and what `diff` says of them. */
 import fc from "fast-check";
 import { expect } from "vitest";
-import { diskBytesOf } from "../../src/images/files.ts";
+import { diskBytesOf } from "../../src/trees.ts";
 import { filesOf, test } from "../layers/fixtures.ts";
 import { layersOf, NO_STRAYS, removeWorkingCopies, strays } from "../layers/holdings.ts";
 import { differences, type Listing, listingOf } from "../layers/listing.ts";
-import { IS_LONG_RUN, LENGTH, sample } from "../layers/seeds.ts";
 import { scaled } from "../support/deadlines.ts";
 import type { Traits } from "../support/fixtures.ts";
 import { MiB } from "../support/host.ts";
+import { IS_LONG_RUN, LENGTH, sample } from "../support/seeds.ts";
 import { background, failureOf, python, sh } from "../support/shell.ts";
 
 const MAX_LAYERS = 6;

@@ -1,12 +1,10 @@
 /** The sandboxes that serve volumes' content. With no pool, each one that a server has is a keeper. */
-import { execFileSync } from "node:child_process";
 import { join } from "node:path";
 import { Sandbox } from "e2b";
 import { test } from "../support/fixtures.ts";
 import { hostPid, loopDevicesNaming, MiB, NO_TRACES } from "../support/host.ts";
+import { onSmallDisk, run } from "../support/small-disk.ts";
 import { content, createVolumeOn, namesIn, stalledUpload } from "../support/volumes.ts";
-
-const run = (program, ...args) => execFileSync(program, args, { stdio: "pipe" });
 
 test.concurrent("many calls start one keeper, which is replaced if it dies, and ends when idle or with the server", async ({
   startServer,
@@ -68,22 +66,14 @@ test.concurrent("a team has 16 keepers at most: an idle one gives way, and busy 
 
 test.concurrent("an upload stops before it fills the host's disk", async ({ startServer, expect }) => {
   const server = await startServer({ pool: 0 });
-  await server.stop();
-  const image = join(server.home.root, "small-disk.ext4");
-  run("mke2fs", "-q", "-t", "ext4", "-m", "0", image, "2400m");
-  run("mount", "-o", "loop", image, server.home.volumes);
-  try {
-    await server.restart();
-    const volume = await createVolumeOn(server, { sizeMB: 64 });
-    expect((await content(server, volume, "PUT file?path=a", { body: "old" })).status).toBe(201);
-    run("fallocate", "-l", "400M", join(server.home.volumes, "filler"));
+  await using _disk = await onSmallDisk(server, 2400, server.home.volumes);
+  const volume = await createVolumeOn(server, { sizeMB: 64 });
+  expect((await content(server, volume, "PUT file?path=a", { body: "old" })).status).toBe(201);
+  run("fallocate", "-l", "400M", join(server.home.volumes, "filler"));
 
-    expect(
-      await content(server, volume, "PUT file?path=a&force=true", { body: Buffer.alloc(MiB) }),
-    ).toMatchObject({ status: 507, body: { message: expect.stringContaining("host's disk") } });
-    expect((await content(server, volume, "GET file?path=a")).body).toBe("old");
-    expect((await content(server, volume, "DELETE path?path=a")).status).toBe(204);
-  } finally {
-    await server.stop().finally(() => run("umount", "--lazy", server.home.volumes));
-  }
+  expect(
+    await content(server, volume, "PUT file?path=a&force=true", { body: Buffer.alloc(MiB) }),
+  ).toMatchObject({ status: 507, body: { message: expect.stringContaining("host's disk") } });
+  expect((await content(server, volume, "GET file?path=a")).body).toBe("old");
+  expect((await content(server, volume, "DELETE path?path=a")).status).toBe(204);
 });

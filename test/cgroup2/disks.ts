@@ -6,8 +6,8 @@ import { join } from "node:path";
 import { showProgress } from "../../src/cli/progress.ts";
 import { bootstrap } from "../../src/images/bootstrap.ts";
 import { publish, withFolderLock } from "../../src/images/files.ts";
-import { runProgram } from "../../src/images/program.ts";
 import { readRecipe } from "../../src/images/recipe.ts";
+import { runProgram } from "../../src/program.ts";
 
 export interface Folders {
   cache: string;

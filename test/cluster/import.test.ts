@@ -4,11 +4,11 @@ import { Sandbox } from "e2b";
 import { expect, onTestFinished, test } from "vitest";
 import { type Home, locateHome } from "../../src/home.ts";
 import { glovebox } from "../cli/launcher.ts";
-import { IS_LONG_RUN } from "../layers/seeds.ts";
 import { scaled } from "../support/deadlines.ts";
 import { createOn } from "../support/fixtures.ts";
 import { FILES_ONLY } from "../support/lifecycle.ts";
 import { recordingOf } from "../support/recordings.ts";
+import { IS_LONG_RUN } from "../support/seeds.ts";
 import { TestServer } from "../support/server.ts";
 import { sh } from "../support/shell.ts";
 import { asKey } from "../support/teams.ts";
@@ -67,6 +67,9 @@ test("one machine's data goes into a cluster with nothing lost", { timeout: scal
     stderr: expect.stringContaining("The cluster has everything"),
   });
   expect((await glovebox(home, ["serve"])).stderr).toContain("a host in a cluster");
+  expect((await glovebox(home, ["backup", join(cluster.folder, "stale")])).stderr).toContain(
+    "records are in Postgres",
+  );
   await expect(cluster.addReplica()).rejects.toThrow("a cluster with another key");
   cluster.useKey(join(home.store, "master-key.json"));
   rmSync(home.root, { recursive: true });

@@ -232,6 +232,15 @@ describe("any replica", () => {
 });
 
 describe("what a team keeps", () => {
+  test("an image is not taken for the built-in template of its name, whose lane the cluster lacks", async () => {
+    const team = await newTeam(first(), HERE);
+
+    const { body } = await team.tryCreate({ templateID: "docker:27" });
+
+    // The tests' servers have no default registry to find it in.
+    expect(body.message).toContain('"docker:27" was not found');
+  });
+
   test("a snapshot and a template start on any host, and their chunks go with the last that rests on them", async () => {
     const team = await newTeam(first());
     const { build } = builderOn(first(), team.apiKey);
@@ -499,6 +508,11 @@ describe("a host that joins", () => {
     await until("the host to give up", () => !host.running);
     expect(host.log()).toContain("does not accept the join token");
     await cluster().removeHost("own");
+    await operator.json("host", "token", "create", "--team", other.name);
+    await first().addTeam("doomed");
+    await operator.json("host", "token", "create", "--team", "doomed");
+    await first().control("DELETE", "/teams/doomed");
+    expect(await operator.json("host", "token", "ls")).toHaveLength(1);
   });
 
   test("is refused with another token, and a peer port with no key", async () => {

@@ -1,7 +1,7 @@
 /** Holds every page to axe's rules. */
 import axe from "axe-core";
 import type { Page } from "playwright-core";
-import { IS_LONG_RUN } from "../layers/seeds.ts";
+import { IS_LONG_RUN } from "../support/seeds.ts";
 import { WINDOW } from "./fixtures.ts";
 import { tour } from "./scene.ts";
 

@@ -103,7 +103,7 @@ export async function follow(page: Page, link: string): Promise<void> {
 }
 
 export async function operatorLink(server: TestServer, team: string): Promise<string> {
-  const headers = { Authorization: `Bearer ${server.connection.controlToken}`, "Glovebox-Team": team };
+  const headers = server.operatorOf(team);
   return server.url + (await server.api("POST", "/sessions/links", { headers })).body.path;
 }
 

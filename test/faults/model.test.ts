@@ -4,9 +4,9 @@ import fc from "fast-check";
 import { expect } from "vitest";
 import { snapshotOf } from "../layers/fixtures.ts";
 import { NO_STRAYS, strays } from "../layers/holdings.ts";
-import { LENGTH, SEED } from "../layers/seeds.ts";
 import { scaled } from "../support/deadlines.ts";
 import { createOn, test } from "../support/fixtures.ts";
+import { LENGTH, SEED } from "../support/seeds.ts";
 import { committedMemoryMB, type State, stateOf, stateOnHost } from "./conditions.ts";
 
 type Outcome = [status: number, next?: State];

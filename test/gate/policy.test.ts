@@ -5,7 +5,7 @@ import { z } from "zod";
 import { parseAddress, parseName } from "../../src/gate/names.ts";
 import { Policy } from "../../src/gate/policy.ts";
 import { parseRule } from "../../src/gate/rule.ts";
-import { LENGTH } from "../layers/seeds.ts";
+import { LENGTH } from "../support/seeds.ts";
 
 const SETTINGS = { seed: 443, numRuns: 1500 * LENGTH };
 /** Rules name ports up to one less, so this one stands for all the rest. */

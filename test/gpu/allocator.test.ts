@@ -6,7 +6,7 @@ import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { Allocator } from "../../src/lanes/gpu/allocator.ts";
 import { Claims } from "../../src/lanes/gpu/claims.ts";
-import { sample } from "../layers/seeds.ts";
+import { sample } from "../support/seeds.ts";
 
 const CARDS = ["h100", "h100", "h100", "t4"].map((model, index) => ({
   id: `card-${index}`,

@@ -96,3 +96,12 @@ test("a VM boots with an emulated device in the card's place, and is cleaned, me
   await sandbox.kill();
   expect((await settled(server))[0].reason).toContain("shares IOMMU group");
 });
+
+test("the limit on locked memory must allow for what a large VM adds to its sandbox's", ({ driver }) => {
+  const bytes = (128 + 2) * 2 ** 30;
+  driver.write("proc/self/limits", `Max locked memory  ${bytes}  ${bytes}  bytes\n`);
+  const lackOf = (gib) =>
+    new Vfio(driver.root).checkHost(gib * 1024).find(({ name }) => name === "Locked memory").lack;
+
+  expect([lackOf(120), lackOf(128)]).toEqual([undefined, expect.any(Error)]);
+});

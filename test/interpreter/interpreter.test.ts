@@ -36,7 +36,7 @@ let sandbox: Sandbox;
 beforeAll(async () => {
   server = await TestServer.start({ pool: 0 });
   // A pool would boot interpreters that no test uses.
-  const headers = { Authorization: `Bearer ${server.connection.controlToken}`, "Glovebox-Team": "default" };
+  const headers = server.operatorOf();
   expect((await server.api("PUT", `/pools/${TEMPLATE}`, { headers, json: { min: 0 } })).status).toBe(200);
   const envs = { OWN: "é 'own'", LARGE: "x".repeat(100_000), GLOVEBOX_INTERPRETER_PORT: "1" };
   sandbox = await Sandbox.create({

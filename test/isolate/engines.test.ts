@@ -48,7 +48,9 @@ test("a team's isolates share a confined engine, pooled ones too, and no other t
       new Set([...nodes, process.pid].map((pid) => readlinkSync(`/proc/${pid}/ns/${kind}`))).size,
       kind,
     ).toBe(3);
-  expect(["Seccomp", "CapEff"].map((field) => Number(statusField(nodes[0], field)))).toEqual([2, 0]);
+  expect(["Seccomp", "CapEff", "NoNewPrivs"].map((field) => Number(statusField(nodes[0], field)))).toEqual([
+    2, 0, 1,
+  ]);
   expect(readFileSync(`/proc/${nodes[0]}/net/dev`, "utf8").match(/\w+(?=:)/g)).toEqual(["lo"]);
 });
 

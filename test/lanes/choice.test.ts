@@ -22,7 +22,7 @@ async function teamOn(server: TestServer, name: string) {
   const builder = builderOn(server, apiKey);
   const api = (method: string, path: string, json?: object) =>
     server.api(method, path, { json, headers: { "X-API-Key": apiKey } });
-  const headers = { Authorization: `Bearer ${server.connection.controlToken}`, "Glovebox-Team": name };
+  const headers = server.operatorOf(name);
   const detailOf = async ({ sandboxId }: Sandbox) => (await api("GET", `/sandboxes/${sandboxId}`)).body;
   return {
     ...builder,

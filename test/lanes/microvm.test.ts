@@ -1,10 +1,10 @@
 /** The VMM's jail and a VM's memory, as the host's kernel shows them. */
 import { readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { expect } from "vitest";
-import { IS_LONG_RUN } from "../layers/seeds.ts";
 import { test } from "../support/common-server.ts";
 import { createOn, endReasonOf, needs, skipWithout } from "../support/fixtures.ts";
 import { MiB, processesIn, statusField } from "../support/host.ts";
+import { IS_LONG_RUN } from "../support/seeds.ts";
 import { attempt, background, failureOf, sh } from "../support/shell.ts";
 import { expectJailed } from "./jail.ts";
 

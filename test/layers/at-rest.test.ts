@@ -1,13 +1,14 @@
 /** Snapshots in the blob store, what deleting them frees, and what happens when storage fails. */
-import { execFileSync, spawnSync } from "node:child_process";
+import { spawnSync } from "node:child_process";
 import { randomBytes, randomUUID } from "node:crypto";
-import { mkdirSync, readFileSync, rmSync, statfsSync, statSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, relative } from "node:path";
 import { Sandbox } from "e2b";
 import { expect } from "vitest";
 import { sha256 } from "../support/data.ts";
 import { MiB } from "../support/host.ts";
 import { background, countProcesses, failureOf, sh } from "../support/shell.ts";
+import { onSmallDisk } from "../support/small-disk.ts";
 import { newTeam, snapshotOf, test } from "./fixtures.ts";
 import {
   chunkFiles,
@@ -19,7 +20,6 @@ import {
   workingCopies,
 } from "./holdings.ts";
 
-const run = (program, ...args) => execFileSync(program, args, { stdio: "pipe" });
 const bytesIn = (paths: string[]) => paths.reduce((sum, path) => sum + statSync(path).size, 0);
 const hashIn = async (sandbox, path) => (await sh(sandbox, `sha256sum ${path}`)).slice(0, 64);
 
@@ -225,54 +225,36 @@ test("on a full disk, snapshots, forks, fetches and pauses fail cleanly, and the
   startServer,
 }) => {
   const server = await startServer({ pool: 0 });
-  await server.stop();
-  const { root, lanes, layers } = server.home;
-  const [image, filler] = [join(root, "small-disk.ext4"), join(lanes, "filler")];
-  run("mke2fs", "-q", "-t", "ext4", "-m", "0", "-E", "lazy_journal_init=1", image, "2400m");
-  run("mount", "-o", "loop,noinit_itable", image, lanes);
-  mkdirSync(join(lanes, "layers"));
-  run("mount", "--bind", join(lanes, "layers"), layers);
-  const leaveFree = (mib: number) => {
-    rmSync(filler, { force: true });
-    run("sync", "-f", lanes);
-    const { bavail, bsize } = statfsSync(lanes);
-    run("fallocate", "-l", String(bavail * bsize - mib * MiB), filler);
+  await using disk = await onSmallDisk(server, 2400, server.home.lanes, server.home.layers);
+  const team = await newTeam(server);
+  const sandbox = await team.create();
+  await sandbox.files.write("small", "small");
+  const earlier = await team.archive(sandbox);
+  await background(sandbox, "sleep 600");
+  await sh(sandbox, "head -c 16M /dev/zero > large && sync large");
+  const full = {
+    status: 507,
+    body: { error_code: "disk_full", message: expect.stringContaining("prune") },
   };
-  try {
-    await server.restart();
-    const team = await newTeam(server);
-    const sandbox = await team.create();
-    await sandbox.files.write("small", "small");
-    const earlier = await team.archive(sandbox);
-    await background(sandbox, "sleep 600");
-    await sh(sandbox, "head -c 16M /dev/zero > large && sync large");
-    const full = {
-      status: 507,
-      body: { error_code: "disk_full", message: expect.stringContaining("prune") },
-    };
-    const post = (action: string, json = {}) =>
-      team.api("POST", `/sandboxes/${sandbox.sandboxId}/${action}`, json);
+  const post = (action: string, json = {}) =>
+    team.api("POST", `/sandboxes/${sandbox.sandboxId}/${action}`, json);
 
-    leaveFree(2048 + 8);
-    expect(await post("snapshots")).toMatchObject(full);
-    expect(await post("fork")).toMatchObject(full);
-    leaveFree(100);
-    expect(await post("pause")).toMatchObject(full);
-    expect(await post("pause", { memory: false })).toMatchObject(full);
-    removeWorkingCopies(server, earlier);
-    expect(await team.api("POST", "/sandboxes", { templateID: earlier })).toMatchObject(full);
+  disk.leaveFree(2048 + 8);
+  expect(await post("snapshots")).toMatchObject(full);
+  expect(await post("fork")).toMatchObject(full);
+  disk.leaveFree(100);
+  expect(await post("pause")).toMatchObject(full);
+  expect(await post("pause", { memory: false })).toMatchObject(full);
+  removeWorkingCopies(server, earlier);
+  expect(await team.api("POST", "/sandboxes", { templateID: earlier })).toMatchObject(full);
 
-    expect(await countProcesses(sandbox, "sleep 600")).toBe(1);
-    expect((await team.api("GET", "/snapshots")).body).toHaveLength(1);
-    await expect.poll(() => workingCopies(server)).toEqual([]);
-    expect(strays(server)).toEqual(NO_STRAYS);
-    expect((await failureOf(sandbox.createSnapshot())).message).toMatch(/disk has no room/);
-    rmSync(filler);
-    run("sync", "-f", lanes);
-    expect(await sh(await team.start(await snapshotOf(sandbox)), "cat small; wc -c < large")).toBe(
-      "small16777216",
-    );
-  } finally {
-    await server.stop({ killSandboxes: true }).finally(() => run("umount", "--lazy", layers, lanes));
-  }
+  expect(await countProcesses(sandbox, "sleep 600")).toBe(1);
+  expect((await team.api("GET", "/snapshots")).body).toHaveLength(1);
+  await expect.poll(() => workingCopies(server)).toEqual([]);
+  expect(strays(server)).toEqual(NO_STRAYS);
+  expect((await failureOf(sandbox.createSnapshot())).message).toMatch(/disk has no room/);
+  disk.clear();
+  expect(await sh(await team.start(await snapshotOf(sandbox)), "cat small; wc -c < large")).toBe(
+    "small16777216",
+  );
 });

@@ -6,7 +6,7 @@ import { expect, test } from "vitest";
 import { chunksOf, gearTable, MAX_CHUNK_BYTES } from "../../src/layers/chunker.ts";
 import { countToMerge } from "../../src/layers/stack.ts";
 import { MiB } from "../support/host.ts";
-import { SEED } from "./seeds.ts";
+import { SEED } from "../support/seeds.ts";
 
 const GEAR = gearTable(Buffer.from("a team's key"));
 

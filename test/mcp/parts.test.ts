@@ -11,7 +11,7 @@ import { covers } from "../../src/mcp/bounds.ts";
 import { applyEdit } from "../../src/mcp/edit.ts";
 import { KEPT_BYTES, Output, SHOWN_BYTES } from "../../src/mcp/output.ts";
 import { createServer } from "../../src/mcp/server.ts";
-import { sample } from "../layers/seeds.ts";
+import { sample } from "../support/seeds.ts";
 import { connect } from "./client.ts";
 
 const textOf = (units: string[], minLength: number, maxLength: number) =>

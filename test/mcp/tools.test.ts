@@ -3,10 +3,10 @@ import { get } from "node:http";
 import { text } from "node:stream/consumers";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { toolDefinitions } from "../../src/mcp/tools.ts";
-import { IS_LONG_RUN } from "../layers/seeds.ts";
 import { scaled } from "../support/deadlines.ts";
 import { endReasonOf } from "../support/fixtures.ts";
 import { peakResidentMiB } from "../support/host.ts";
+import { IS_LONG_RUN } from "../support/seeds.ts";
 import { TestServer } from "../support/server.ts";
 import { type Agent, connect, httpTransport, idsIn, NEWEST, PLAIN } from "./client.ts";
 

@@ -67,6 +67,8 @@ test.for(PROXIES)(
       expect(proxy.targets.splice(0)).toEqual([plain, `${site.name}:443`, `${site.name}:${ECHO_PORT}`]);
     }
     expect(await outcomes(sandbox, `https://${denied.name}`)).toEqual(["refused"]);
+    await sandbox.updateNetwork({});
+    expect((await curl(sandbox, "http://intranet/")).body).toContain("--proxy-except");
     expect(proxy.targets).toEqual([]);
     expect(network.dns.naming(site.name)).toEqual([]);
   },

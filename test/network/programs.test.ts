@@ -1,7 +1,7 @@
 /** Real programs, with no flags and no proxy variables. An allowlist makes the gate read more, so all run under one. */
 import type { Sandbox } from "e2b";
 import { describe, expect } from "vitest";
-import { IS_LONG_RUN } from "../layers/seeds.ts";
+import { IS_LONG_RUN } from "../support/seeds.ts";
 import { background, python, sh } from "../support/shell.ts";
 import { node, only } from "./harness/clients.ts";
 import { test as base } from "./harness/fixtures.ts";

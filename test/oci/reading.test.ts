@@ -20,7 +20,6 @@ import { decompressed } from "../../src/oci/compression.ts";
 import type { OciImage } from "../../src/oci/image.ts";
 import { parseReference } from "../../src/oci/reference.ts";
 import { Registries } from "../../src/oci/registries.ts";
-import { SEED } from "../layers/seeds.ts";
 import { sha256 } from "../support/data.ts";
 import { scaled } from "../support/deadlines.ts";
 import { statusField } from "../support/host.ts";
@@ -34,6 +33,7 @@ import {
   layerOf,
   tarOf,
 } from "../support/registry.ts";
+import { SEED } from "../support/seeds.ts";
 import { layoutOf, oldSaveOf, pathOf } from "./archives.ts";
 import { MockRegistry } from "./mock-registry.ts";
 

@@ -3,8 +3,8 @@ import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { temporaryFolder } from "../images/folders.ts";
-import { IS_LONG_RUN } from "../layers/seeds.ts";
 import { scaled } from "../support/deadlines.ts";
+import { IS_LONG_RUN } from "../support/seeds.ts";
 import { expectToWork } from "./main-job.ts";
 import { installGlobally, installInProject, publishToGit, withoutCrossCompiler } from "./npm.ts";
 

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { manifestOf } from "../../scripts/dependencies.js";
 import { packagesOfTheBuild } from "../../scripts/notices.js";
 import { CHECKOUT, finished } from "../cli/launcher.ts";
-import { IS_LONG_RUN } from "../layers/seeds.ts";
+import { IS_LONG_RUN } from "../support/seeds.ts";
 import { lockedRegistry } from "./registry.ts";
 
 const INSTALL = ["npm", "install", "--prefer-offline", "--no-audit", "--no-fund"];

@@ -18,8 +18,8 @@ import { LayerTool } from "../../src/lanes/layer-tool.ts";
 import { Spawner } from "../../src/lanes/spawner.ts";
 import { CHECKOUT } from "../cli/launcher.ts";
 import { temporaryFolder } from "../images/folders.ts";
-import { IS_LONG_RUN } from "../layers/seeds.ts";
 import { scaled } from "../support/deadlines.ts";
+import { IS_LONG_RUN } from "../support/seeds.ts";
 import { expectToWork, smallHome, withSdk } from "./main-job.ts";
 import {
   attempt,

@@ -25,7 +25,7 @@ async function stay(preview: Preview, search = "", options: VisitOptions = {}) {
 }
 
 function setTeam(server: TestServer, team: string, allowPublicPreviews: boolean) {
-  const operator = { Authorization: `Bearer ${server.connection.controlToken}`, "Glovebox-Team": team };
+  const operator = server.operatorOf(team);
   const headers = { ...operator, "X-API-Key": undefined };
   return server.api("PATCH", "/team", { headers, json: { allowPublicPreviews } });
 }

@@ -29,7 +29,7 @@ test("a tunnel carries bytes, the first and the last too", async ({ server, crea
 
 test("the operator may open a tunnel, and it ends with either end", async ({ server, sandbox }) => {
   const preview = Preview.of(server, await startApp(sandbox));
-  const operator = { Authorization: `Bearer ${server.connection.controlToken}`, "Glovebox-Team": "default" };
+  const operator = server.operatorOf();
   const open = () => apiOf(server).tunnel(sandbox, PORTS.echo, operator);
   const [first, second] = [await open(), await open()];
   await expect.poll(() => preview.state()).toMatchObject({ open: 2 });

@@ -1,7 +1,9 @@
 import { mkdirSync, rmdirSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { ServiceBusyError } from "e2b";
 import { expect, onTestFinished } from "vitest";
+import { Capacity } from "../../src/host/capacity.ts";
 import { cgroupOf, cgroupVersion } from "../../src/lanes/cgroups/hierarchies.ts";
 import { createOn, skipWithout, test } from "../support/fixtures.ts";
 import { processesIn } from "../support/host.ts";
@@ -99,4 +101,12 @@ test("recovered sandboxes still count", async ({ startServer }) => {
   await server.restart();
 
   await expect(createOn(server)).rejects.toThrow(ServiceBusyError);
+});
+
+test("a sandbox that has kept its room restarts on a host that runs its most", () => {
+  const capacity = new Capacity(tmpdir(), 1024, 1);
+  capacity.commit(1024, capacity.report().maxSandboxes);
+
+  expect(() => capacity.checkRestart(0)).not.toThrow();
+  expect(() => capacity.checkRestart(1)).toThrow("which is the most");
 });

@@ -1,10 +1,15 @@
 import { randomInt } from "node:crypto";
+import { dirname } from "node:path";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
 import pLimit from "p-limit";
 import { expect } from "vitest";
-import { IS_LONG_RUN, LENGTH } from "../layers/seeds.ts";
+import { loadTrim } from "../../src/freed-memory.ts";
 import { PATIENCE_MS, scaled } from "../support/deadlines.ts";
 import { createOn, test } from "../support/fixtures.ts";
 import * as host from "../support/host.ts";
+import { IS_LONG_RUN, LENGTH } from "../support/seeds.ts";
+import { CLI } from "../support/server.ts";
 import { background, sh } from "../support/shell.ts";
 
 /** The agent and its spare workers, the last of which starts a moment after the sandbox. */
@@ -82,4 +87,17 @@ test("finished commands, watches and transfers leave nothing in a sandbox", asyn
   }
 
   await expect.poll(counts).toEqual(start);
+});
+
+test("freed buffers go back to the kernel, although others among them are still in use", async () => {
+  setFlagsFromString("--expose-gc");
+  const [collect, trim] = [runInNewContext("gc"), loadTrim(dirname(CLI))];
+  const buffers = Array.from({ length: 4000 }, () => Buffer.alloc(50_000, 1));
+  const peak = process.memoryUsage.rss();
+
+  for (const index of buffers.keys()) if (index % 10 !== 9) buffers[index] = undefined;
+
+  const givenBack = () => (collect(), trim(), peak - process.memoryUsage.rss());
+  await expect.poll(givenBack).toBeGreaterThan(120 * host.MiB);
+  expect(buffers.at(-1)).toEqual(Buffer.alloc(50_000, 1));
 });

@@ -1,8 +1,8 @@
 import { expect } from "vitest";
-import { IS_LONG_RUN } from "../layers/seeds.ts";
 import { until } from "../support/deadlines.ts";
 import { createOn, test } from "../support/fixtures.ts";
 import { hostPid, NO_TRACES, processesIn, tracesOf } from "../support/host.ts";
+import { IS_LONG_RUN } from "../support/seeds.ts";
 import { attempt, sh } from "../support/shell.ts";
 
 async function startFilled(startServer, pool) {

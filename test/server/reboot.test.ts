@@ -2,16 +2,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "vitest";
 import { scaled } from "../support/deadlines.ts";
 import { test } from "../support/fixtures.ts";
-import { cgroupsNamed, NO_TRACES, serverGroupOf, tracesOf } from "../support/host.ts";
-import {
-  becomes,
-  conditionOf,
-  cpuUsageOf,
-  FILES_ONLY,
-  PERSISTENT,
-  visit,
-  WEB_SERVER,
-} from "../support/lifecycle.ts";
+import { cgroupsNamed, cpuSecondsOf, NO_TRACES, serverGroupOf, tracesOf } from "../support/host.ts";
+import { becomes, conditionOf, FILES_ONLY, PERSISTENT, visit, WEB_SERVER } from "../support/lifecycle.ts";
 import { reboot } from "../support/reboot.ts";
 import { background, countProcesses, sh } from "../support/shell.ts";
 
@@ -69,14 +61,14 @@ test("a frozen sandbox stays frozen over a restart, past its old timeout, and on
   const endAt = Date.now() + scaled(3000);
   await frozen.pause();
   await running.setTimeout(Math.max(1000, endAt - Date.now() - 1000));
-  const [usage, committed] = [cpuUsageOf(frozen), await server.committedMiB()];
+  const [usage, committed] = [cpuSecondsOf(frozen.sandboxId), await server.committedMiB()];
 
   await server.crash();
   await sleep(endAt - Date.now());
   await server.restart();
 
   await becomes(server, running, "frozen");
-  expect([await conditionOf(server, frozen), cpuUsageOf(frozen)]).toEqual(["frozen", usage]);
+  expect([await conditionOf(server, frozen), cpuSecondsOf(frozen.sandboxId)]).toEqual(["frozen", usage]);
   expect(await server.committedMiB()).toBe(committed);
   for (const sandbox of [frozen, running]) {
     await sandbox.connect();

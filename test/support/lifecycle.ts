@@ -1,9 +1,6 @@
 /** What the tests of pauses, wakes and services share. */
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
 import type { Sandbox } from "e2b";
 import { until } from "./deadlines.ts";
-import { cgroupsNamed } from "./host.ts";
 import { type Reply, send } from "./http.ts";
 import type { TestServer } from "./server.ts";
 import { sh } from "./shell.ts";
@@ -55,26 +52,4 @@ export function bootIdOf(sandbox: Sandbox): Promise<string> {
 export function visit(server: TestServer, { sandboxId }: Identified, headers = {}): Promise<Reply> {
   const target = { "E2b-Sandbox-Id": sandboxId, "E2b-Sandbox-Port": "3000" };
   return send("GET", `${server.url}/`, { headers: { ...target, ...headers } });
-}
-
-/** The kernel's count of all the CPU time that it has used, in the kernel's unit. */
-export function cpuUsageOf({ sandboxId }: Identified): number {
-  for (const folder of cgroupsNamed(sandboxId).filter((path) => path.endsWith(sandboxId))) {
-    for (const [file, pattern] of [
-      ["cpuacct.usage", /^(\d+)/],
-      ["cpu.stat", /^usage_usec (\d+)/m],
-    ] as const) {
-      const usage = pattern.exec(readOrEmpty(join(folder, file)))?.[1];
-      if (usage) return Number(usage);
-    }
-  }
-  throw new Error(`Sandbox ${sandboxId} has no cgroup that counts CPU time.`);
-}
-
-function readOrEmpty(path: string): string {
-  try {
-    return readFileSync(path, "utf8");
-  } catch {
-    return "";
-  }
 }

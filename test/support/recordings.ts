@@ -21,7 +21,6 @@ export async function recordingOf(
   const shown = events.filter(
     ([, code]: any, index: number) => code === "o" && events[index - 1]?.[1] !== "m",
   );
-  // oxlint-disable-next-line no-control-regex
   const output: string = shown.map(([, , text]: any) => text).join("");
   return { status, header, events, output: stripVTControlCharacters(output).replaceAll("\r", "") };
 }

@@ -147,6 +147,11 @@ export class TestServer {
     });
   }
 
+  /** The headers with which the operator acts for a team. */
+  operatorOf(team = "default"): Record<string, string> {
+    return { Authorization: `Bearer ${this.connection.controlToken}`, "Glovebox-Team": team };
+  }
+
   control(method: string, path: string, json?: unknown): Promise<Reply> {
     const headers = { Authorization: `Bearer ${this.connection.controlToken}` };
     return send(method, `${this.url}/control${path}`, { json, headers });

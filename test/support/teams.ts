@@ -29,8 +29,6 @@ export function asKey(server: TestServer, { apiKey, keyID }: { apiKey: string; k
   };
 }
 
-export type KeyHolder = ReturnType<typeof asKey>;
-
 /** It is deleted when the test ends. */
 export async function newTeam(
   server: TestServer,
@@ -45,7 +43,7 @@ export async function newTeam(
   const operator = (method: string, path: string, json?: unknown) =>
     server.api(method, path, {
       json,
-      headers: { Authorization: `Bearer ${server.connection.controlToken}`, "Glovebox-Team": name },
+      headers: server.operatorOf(name),
     });
   /** Oldest first. */
   const events = async (query = "") =>

@@ -1,4 +1,6 @@
+import { once } from "node:events";
 import { readdirSync, readFileSync, statSync } from "node:fs";
+import { connect } from "node:net";
 import { join } from "node:path";
 import { Sandbox, Secret, Volume } from "e2b";
 import { expect } from "vitest";
@@ -95,6 +97,22 @@ test("deleting a team removes all that it has, destroys its key, and keeps its r
   const namesake = await server.addTeam(team.name);
   expect((await server.api("GET", "/audit", { headers: { "X-API-Key": namesake } })).body).toHaveLength(2);
   expect((await server.control("DELETE", "/teams/default")).body.message).toMatch(/cannot be deleted/);
+});
+
+test("a client that left with requests in its pipeline does not hold up its team's deletion", async ({
+  server,
+}) => {
+  const team = await newTeam(server);
+  const { hostname, port } = new URL(server.url);
+  const follow = `GET /audit/export?follow=true HTTP/1.1\r\nHost: ${hostname}\r\nX-API-Key: ${team.apiKey}\r\n\r\n`;
+  const socket = connect(Number(port), hostname);
+  socket.write(follow + follow);
+  await once(socket, "data");
+  socket.destroy();
+
+  expect((await server.control("DELETE", `/teams/${team.name}`)).status).toBe(204);
+  expect(await team.events("type=team.deleted")).toHaveLength(1);
+  expect(tablesWithRowsOf(server, team)).toEqual([]);
 });
 
 test("a deletion that a crash cut short is finished by the next server", async ({ startServer }) => {

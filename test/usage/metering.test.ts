@@ -8,7 +8,7 @@ import { cpuSecondsOf } from "../support/host.ts";
 import { becomes, FILES_ONLY, PERSISTENT } from "../support/lifecycle.ts";
 import { reboot } from "../support/reboot.ts";
 import { background, python, sh } from "../support/shell.ts";
-import { newTeam } from "../support/teams.ts";
+import { newTeam, withDatabase } from "../support/teams.ts";
 
 /** A meter changes its state once the change is on the disk, a little after the event's time. */
 const near = (seconds: number) =>
@@ -169,6 +169,11 @@ test("volumes and snapshots are metered for as long as they are kept", async ({ 
     near((await secondsBetween(team, "volume.created,volume.deleted"))[0]),
   );
   expect(kept.used.storageGibSeconds).toBeLessThan(kept.reserved.storageGibSeconds / 10);
+  const meters = () =>
+    withDatabase(server, (database) =>
+      database.prepare("SELECT 1 FROM meters WHERE id = ?").all([team.teamID]),
+    );
+  await expect.poll(meters).toEqual([]);
 });
 
 test("the CLI groups and prices usage as a table, JSON and CSV, and cost prices it elsewhere", async ({

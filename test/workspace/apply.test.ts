@@ -4,8 +4,8 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { expect } from "vitest";
 import { faultOfPath } from "../../src/cli/workspace/names.ts";
-import { sample } from "../layers/seeds.ts";
 import { test } from "../support/common-server.ts";
+import { sample } from "../support/seeds.ts";
 import { COMMIT, contentsOf, REPOSITORY, userOf } from "./fixtures.ts";
 
 const pathsOf = (items) => items.map(({ path }) => path);

@@ -5,7 +5,8 @@ import { SLOW, useQuery } from "../../api/query.ts";
 import type { Capabilities, Lane, Sandbox, SandboxDetail, Template } from "../../api/types.ts";
 import { count, nameOf } from "../../format.ts";
 import { Button, type ButtonProps } from "../../ui/button.tsx";
-import { Ask, Field, type Values } from "../../ui/dialog.tsx";
+import { Ask, type Values } from "../../ui/dialog.tsx";
+import { Field } from "../../ui/fields.tsx";
 import { navigate } from "../../ui/router.tsx";
 import { toast } from "../../ui/toasts.tsx";
 

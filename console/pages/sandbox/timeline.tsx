@@ -1,7 +1,7 @@
 import { type ReactNode, useState } from "react";
 import type { SandboxDetail } from "../../api/types.ts";
 import { EventList, ReplayButton, useEvents } from "../../events/event-list.tsx";
-import { Menu } from "../../ui/dialog.tsx";
+import { Menu } from "../../ui/fields.tsx";
 import { Card } from "../../ui/layout.tsx";
 
 export const ACTIVITY = "sandbox,service,command,code,network,secret";

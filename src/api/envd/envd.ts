@@ -18,8 +18,6 @@ import { Signatures } from "./signatures.ts";
 import { compose, upload } from "./upload.ts";
 import { type Purpose, serveAwake } from "./waking.ts";
 
-export const ENVD_PORT = 49983;
-
 export interface Target {
   /** Absent for a signed link. */
   id?: string | undefined;

@@ -3,7 +3,7 @@ import { posix } from "node:path";
 import type { Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
 import { z } from "zod";
-import { GloveboxError, hasCode } from "../../errors.ts";
+import { hasCode, invalid } from "../../errors.ts";
 import type { Entry } from "../../guest/entry.ts";
 import { cleanPath } from "../../guest/paths.ts";
 import { newId } from "../../ids.ts";
@@ -16,8 +16,6 @@ import { fileParts } from "./multipart.ts";
 const METADATA_HEADER = "x-metadata-";
 /** A file's attributes share one 4 KiB block of its file system, and each has this much overhead there. */
 const [MAX_METADATA_BYTES, ATTRIBUTE_OVERHEAD_BYTES] = [4032, 28];
-
-const invalid = (message: string): GloveboxError => new GloveboxError("invalid_argument", message);
 
 interface Written {
   name: string;

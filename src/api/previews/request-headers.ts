@@ -1,4 +1,4 @@
-/** What an app is told about a request. It never sees a token of ours. */
+/** What an app is told about a request. It never sees a token that opens the API or a sandbox. */
 import type { IncomingMessage } from "node:http";
 import { endToEndHeaders, type Header, without } from "../../http-hop.ts";
 import { accessDoorOf, SANDBOX_ID, sandboxIdIn } from "../../sandboxes/access-token.ts";

@@ -1,4 +1,4 @@
-/** The web console's pages, and the routes that were added for it. */
+/** The web console's pages, and the routes that only it needs. */
 import { addAllowRoute } from "../console/allow-host.ts";
 import { addHostRoutes } from "../console/hosts.ts";
 import { addLineageRoute } from "../console/lineage.ts";

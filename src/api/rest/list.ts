@@ -1,8 +1,8 @@
 /** Listing sandboxes, with filters and pages. */
 import { unescape } from "node:querystring";
 import { createRoute, z } from "@hono/zod-openapi";
-import { cameFrom } from "../../sandboxes/placement.ts";
 import type { Sandbox } from "../../sandboxes/sandbox.ts";
+import { cameFrom } from "../../sandboxes/template-names.ts";
 import type { Services } from "../services.ts";
 import { type App, cursorAt, FAILURE, json, NextCursor, pageSize, READ_ONLY } from "./route.ts";
 import { ListedSandbox } from "./schemas.ts";

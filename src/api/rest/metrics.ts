@@ -1,7 +1,8 @@
 /** E2B's routes for what a sandbox uses, and for how many sandboxes a team runs. */
 import { createRoute, z } from "@hono/zod-openapi";
 import { GloveboxError, invalid } from "../../errors.ts";
-import { concurrencyOf, samplesOf } from "../../sandboxes/history.ts";
+import { concurrencyOf } from "../../sandboxes/concurrency.ts";
+import { samplesOf } from "../../sandboxes/history.ts";
 import type { Services } from "../services.ts";
 import { type App, BY_ID, FAILURE, json, listOf, READ_ONLY } from "./route.ts";
 import { Metric } from "./schemas.ts";

@@ -1,6 +1,7 @@
 /** The wire shapes of network settings: E2B's, and the few fields that Glovebox adds. */
 import { X509Certificate } from "node:crypto";
 import { z } from "@hono/zod-openapi";
+import { ENVD_PORT } from "../../e2b-constants.ts";
 import { messageOf } from "../../errors.ts";
 import { type EgressProxy, type HeaderRules, MAX_CONNECTIONS } from "../../gate/charter.ts";
 import { parseAddress, parseTypedName, splitPort } from "../../gate/names.ts";
@@ -8,7 +9,6 @@ import { parseAddressRule, parseNameRule, parseRule, type Rule } from "../../gat
 import type { EgressRules, Network } from "../../sandboxes/network.ts";
 
 export const MAX_RULES = 1024;
-const ENVD_PORT = 49983;
 /** These say how a request is framed and where it goes. */
 const FIXED_HEADERS =
   /^(host|connection|content-length|transfer-encoding|upgrade|te|trailer|keep-alive|expect|proxy-.*)$/i;

@@ -1,6 +1,6 @@
 /** Named network policies. */
 import { createRoute, z } from "@hono/zod-openapi";
-import { ALL_TRAFFIC } from "../../gate/rule.ts";
+import { ALL_TRAFFIC } from "../../e2b-constants.ts";
 import { checkAllowlist, denialsOf } from "../../sandboxes/charters.ts";
 import { splitName } from "../../templates/names.ts";
 import type { Services } from "../services.ts";

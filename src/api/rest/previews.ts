@@ -1,6 +1,7 @@
 /** Who may see a sandbox's ports, signed links to them, and raw tunnels. */
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { createRoute, z } from "@hono/zod-openapi";
+import { ENVD_PORT } from "../../e2b-constants.ts";
 import { GloveboxError } from "../../errors.ts";
 import type { PreviewLink } from "../../sandboxes/network.ts";
 import {
@@ -12,7 +13,6 @@ import {
   trafficDoorOf,
 } from "../../sandboxes/previews.ts";
 import type { Sandbox } from "../../sandboxes/sandbox.ts";
-import { ENVD_PORT } from "../envd/envd.ts";
 import { clientGone } from "../http.ts";
 import { dialAwake } from "../previews/dial.ts";
 import { linkUrl } from "../previews/links.ts";

@@ -26,7 +26,7 @@ export function body<Schema extends z.ZodType>(schema: Schema): Json<Schema> & {
 export const FILE = { "application/octet-stream": { schema: { type: "string", format: "binary" } } } as const;
 
 export const FAILURE = { default: json(ErrorBody, "What went wrong.") };
-/** The least role that a route needs, which `authorise` enforces from this same declaration. */
+/** The least role that a route needs, which `authorising` enforces from this same declaration. */
 export const READ_ONLY = [{ apiKey: ["read-only"] }];
 export const MEMBER = [{ apiKey: ["member"] }];
 export const ADMIN = [{ apiKey: ["admin"] }];

@@ -1,8 +1,8 @@
 /** Listing, tagging, sharing and deleting a team's templates. */
 import { createRoute, z } from "@hono/zod-openapi";
 import { GloveboxError, invalid } from "../../errors.ts";
-import { templateNameOf } from "../../sandboxes/placement.ts";
 import type { Spawns } from "../../sandboxes/records.ts";
+import { templateNameOf } from "../../sandboxes/template-names.ts";
 import { type Build, buildAt, type Template } from "../../templates/catalogue.ts";
 import { formatGpuRequest, parseGpuRequest } from "../../lanes/gpus.ts";
 import { checkMayChoose } from "../../templates/lane-choice.ts";

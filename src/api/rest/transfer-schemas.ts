@@ -1,15 +1,15 @@
 /** The manifest of an exported snapshot. It gets no more than a request to create a sandbox could. */
 import { z } from "@hono/zod-openapi";
-import { GloveboxError } from "../../errors.ts";
-import { MAX_IMAGE_LAYERS } from "../../layers/stack.ts";
+import { MAX_CHANGES, MAX_IMAGE_LAYERS } from "../../layers/stack.ts";
 import { OMISSIONS, type SnapshotManifest } from "../../sandboxes/export.ts";
 import { MAX_SERVICES } from "../../sandboxes/supervision.ts";
+import { invalidRequest } from "../errors.ts";
 import { Variables } from "../variables.ts";
 import { Limits, NewNetwork, PolicyName } from "./network-schemas.ts";
 import { NewService } from "./service-schemas.ts";
 
 export const MAX_MANIFEST_BYTES = 4 * 1024 * 1024;
-const [MAX_BASE_LAYERS, MAX_CHANGES, MAX_LINEAGE] = [8, 6, 1024];
+const [MAX_BASE_LAYERS, MAX_LINEAGE] = [8, 1024];
 
 const Count = z.int().positive();
 const Name = z.string().regex(/^[a-z0-9][a-z0-9_-]{0,62}$/);
@@ -77,11 +77,5 @@ const Manifest = z.strictObject({
 export function checkManifest(value: unknown): SnapshotManifest {
   const { data, error } = Manifest.safeParse(value);
   if (data) return data;
-  const problems = error.issues
-    .slice(0, 5)
-    .map(({ path, message }) => (path.length > 0 ? `${path.join(".")}: ${message}` : message));
-  throw new GloveboxError(
-    "invalid_argument",
-    `The file's manifest is invalid. ${problems.join("; ").slice(0, 2000)}`,
-  );
+  throw invalidRequest(error, "file's manifest");
 }

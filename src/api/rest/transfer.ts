@@ -6,6 +6,7 @@ import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { createRoute, z } from "@hono/zod-openapi";
 import type { Logger } from "pino";
 import { GloveboxError, hasCode } from "../../errors.ts";
+import { Holds } from "../../holds.ts";
 import { exportSnapshot, OMISSIONS, SNAPSHOT_FORMAT } from "../../sandboxes/export.ts";
 import { importSnapshot } from "../../sandboxes/import.ts";
 import { SectionReader } from "../../sections.ts";
@@ -64,18 +65,17 @@ const importRoute = createRoute({
 });
 
 export function addTransferRoutes(app: App, services: Services): void {
-  const transfers = new Map<string, number>();
+  const transfers = new Holds();
 
   async function counted<T>(teamId: string, transfer: () => Promise<T>): Promise<T> {
-    const count = transfers.get(teamId) ?? 0;
-    if (count >= MAX_TRANSFERS_PER_TEAM) {
+    if (transfers.count(teamId) >= MAX_TRANSFERS_PER_TEAM) {
       throw new GloveboxError(
         "limit_reached",
         `The team has ${MAX_TRANSFERS_PER_TEAM} exports and imports under way, which is the most. Wait for one to end.`,
       );
     }
-    transfers.set(teamId, count + 1);
-    return transfer().finally(() => transfers.set(teamId, transfers.get(teamId)! - 1));
+    const release = transfers.take([teamId]);
+    return transfer().finally(release);
   }
 
   app.openapi(exportRoute, (context) =>

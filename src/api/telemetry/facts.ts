@@ -6,6 +6,7 @@ import type { Birth } from "../../sandboxes/creation.ts";
 import type { Actor } from "../../teams/actor.ts";
 import type { Surface } from "./requests.ts";
 
+/** What a cluster's replica tells a host of a request. */
 export interface Relayed {
   /** What it took the request for. */
   surface: Surface;

@@ -46,8 +46,6 @@ export class Requests {
     // An app's responses are its own.
     if (surface !== "preview") response.setHeader(REQUEST_ID_HEADER, facts.id);
     if (!upgradeOf(request)) this.#underWay.add(request);
-    // Unlike a response that waits behind another, a request always closes with its connection.
-    request.once("close", () => request.socket?.destroyed && this.#underWay.delete(request));
     response.once("close", () => {
       this.#underWay.delete(request);
       const status = response.headersSent ? response.statusCode : undefined;

@@ -1,13 +1,13 @@
 /** Reads a whole Dockerfile into the stages that its target needs. Whatever can be refused before a build is refused here. */
 import { type DockerfileAst, DockerfileSyntaxError, parseDockerfileAst } from "@e2b/dockerfile-utils";
 import { GloveboxError, invalid } from "../../errors.ts";
+import { ARCHITECTURE } from "../../oci/documents.ts";
 import { printable } from "../log.ts";
 import type { Step } from "../workshop.ts";
 import { type Arg, type From, type Instruction, readInstruction } from "./instructions.ts";
 import { Allowance, sentence, type Variables, Words } from "./words.ts";
 
 const [MAX_KIB, MAX_INSTRUCTIONS] = [256, 1000];
-const ARCHITECTURE = process.arch === "x64" ? "amd64" : process.arch;
 const OWN_PLATFORM =
   ARCHITECTURE === "amd64"
     ? /^(linux|(linux\/)?(amd64|x86[_-]64)(\/v\d)?)$/i

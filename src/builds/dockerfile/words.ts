@@ -1,8 +1,8 @@
 /** Quotes and variables in an instruction's words, within limits, since this work is done on the server's one thread. */
-import { createContext, Script } from "node:vm";
 import { ShellLex, type ShellLexOptions } from "@e2b/dockerfile-utils";
 import { hasCode, invalid, messageOf } from "../../errors.ts";
 import { SECRET_REFERENCE } from "../../gate/credentials.ts";
+import { doWithin } from "../interruptible.ts";
 
 const MAX_EXPANDED = 2 * 1024 * 1024;
 /** `${A//?/$A}` squares the length of A. */
@@ -11,9 +11,6 @@ const MAX_MS = 2000;
 const [HAS_MODIFIER, REPLACES_ALL] = [/\$\{[^}]?\w*[^\w}]/, /\$\{[^{}/]*\/\//];
 /** No Dockerfile has a NUL, so a pair of them can carry a secret's name past the lexer. */
 const HIDDEN_SECRET = /\0([^\0]*)\0/g;
-
-const CALL = new Script("work()");
-const caller = createContext();
 
 export type Variables = Pick<ReadonlyMap<string, string>, "get">;
 
@@ -27,20 +24,16 @@ export class Allowance {
       throw invalid(`Variables expand to over ${MAX_EXPANDED / 1024 ** 2} MiB. Put large values in a file.`);
   }
 
-  /** Patterns become regular expressions, and only a script's timeout can stop one that backtracks. */
+  /** Patterns become regular expressions, which may backtrack. */
   inTime<T>(work: () => T): T {
     const startedAt = performance.now();
     try {
-      return CALL.runInContext(Object.assign(caller, { work }), {
-        timeout: Math.max(1, Math.ceil(this.#ms)),
-        displayErrors: false,
-      }) as T;
+      return doWithin(Math.max(1, Math.ceil(this.#ms)), work);
     } catch (error) {
       if (!hasCode(error, "ERR_SCRIPT_EXECUTION_TIMEOUT") && this.#ms > performance.now() - startedAt)
         throw error;
       throw invalid(`Reading the Dockerfile took over ${MAX_MS / 1000} s. Simplify its patterns.`);
     } finally {
-      caller.work = undefined;
       this.#ms -= performance.now() - startedAt;
     }
   }

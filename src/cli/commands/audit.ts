@@ -4,8 +4,8 @@ import type { Home } from "../../home.ts";
 import type { AuditOptions, VerifyOptions } from "../audit.ts";
 import { collect, momentParser, positiveInteger, positiveNumber } from "../flags.ts";
 import type { ReplayOptions } from "../replay.ts";
+import { TEAM_OF_SANDBOX } from "./declare.ts";
 import { withExamples } from "./examples.ts";
-import { TEAM_OF_SANDBOX } from "./team.ts";
 
 const load = () => import("../audit.ts");
 

@@ -3,8 +3,8 @@ import { Argument, type Command } from "commander";
 import type { Home } from "../../home.ts";
 import type { Shell } from "../completion-scripts.ts";
 import type { JsonOption } from "../terminal.ts";
+import { jsonCommand } from "./declare.ts";
 import { withExamples } from "./examples.ts";
-import { jsonCommand } from "./team.ts";
 
 const load = () => import("../login.ts");
 

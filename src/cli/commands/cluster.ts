@@ -6,9 +6,9 @@ import type { Home } from "../../home.ts";
 import type { HostFlags, MemberFlags, ReplicaFlags } from "../cluster/flags.ts";
 import { count, listeningPort } from "../flags.ts";
 import type { JsonOption } from "../terminal.ts";
+import { jsonCommand } from "./declare.ts";
 import { withExamples } from "./examples.ts";
 import { withSettings } from "./server.ts";
-import { jsonCommand } from "./team.ts";
 
 const [members, hosts] = [() => import("../cluster/members.ts"), () => import("../cluster/hosts.ts")];
 const SHARED =

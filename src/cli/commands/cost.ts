@@ -12,8 +12,8 @@ export function addCostCommand(program: Command, home: Home): void {
   ])
     .description("price recorded or hypothetical usage at other providers' published rates")
     .option("--team <name>", "whose recorded usage (default: all teams)")
-    .option("--from <day>", "its first day, as YYYY-MM-DD in UTC (default: the first of this month)", day)
-    .option("--to <day>", "its last day, which is included (default: the rest of this month)", day)
+    .option("--from <day>", "its first day, as YYYY-MM-DD in UTC (default: the first of the month)", day)
+    .option("--to <day>", "its last day, which is included (default: today)", day)
     .addOption(
       new Option("--sessions <count>", "price this many sandboxes, in place of recorded usage")
         .argParser(positiveInteger)

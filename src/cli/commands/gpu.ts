@@ -2,16 +2,14 @@
 import type { Command } from "commander";
 import type { Home } from "../../home.ts";
 import type { JsonOption } from "../terminal.ts";
-import { withExamples } from "./examples.ts";
-import { jsonCommand } from "./team.ts";
+import { jsonCommand } from "./declare.ts";
 
 export function addGpuCommands(program: Command, home: Home): void {
   const gpu = program.command("gpu").description("manage the cards that the server lends");
 
-  withExamples(gpu.command("ls"), ["glovebox gpu ls"])
-    .description("list the cards, with each one's state, sandbox and busy fraction")
-    .option("--json", "print JSON")
-    .action(async (options: { json?: boolean }) => (await import("../gpu.ts")).listCards(home, options));
+  jsonCommand(gpu, "ls", "list the cards, with each one's state, sandbox and busy fraction", [
+    "glovebox gpu ls",
+  ]).action(async (options: { json?: boolean }) => (await import("../gpu.ts")).listCards(home, options));
 
   jsonCommand(gpu, "retry <card>", "check and clean a quarantined card again", [
     'glovebox gpu retry "$CARD"',

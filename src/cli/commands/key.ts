@@ -4,7 +4,7 @@ import type { Home } from "../../home.ts";
 import { duration, momentParser } from "../flags.ts";
 import type { KeyOptions } from "../key.ts";
 import type { TeamOptions } from "../team-client.ts";
-import { teamCommand } from "./team.ts";
+import { teamCommand } from "./declare.ts";
 
 const load = () => import("../key.ts");
 

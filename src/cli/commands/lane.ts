@@ -2,7 +2,7 @@
 import type { Command } from "commander";
 import type { Home } from "../../home.ts";
 import type { TeamOptions } from "../team-client.ts";
-import { teamCommand } from "./team.ts";
+import { teamCommand } from "./declare.ts";
 
 export function addLaneCommands(program: Command, home: Home): void {
   const lane = program.command("lane").description("look at the ways to isolate a sandbox");

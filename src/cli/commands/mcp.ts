@@ -1,8 +1,9 @@
 /** Declares `glovebox mcp`. */
-import { type Command, Option } from "commander";
+import type { Command } from "commander";
 import type { Home } from "../../home.ts";
-import { collect, collectSecret, collectVariable, positiveInteger } from "../flags.ts";
+import { positiveInteger } from "../flags.ts";
 import type { McpOptions } from "../mcp.ts";
+import { STORED_SECRET, VARIABLE, withNetworkFlags } from "./creation.ts";
 import { withExamples } from "./examples.ts";
 
 const LIMITS = `
@@ -20,19 +21,9 @@ export function addMcpCommands(program: Command, home: Home): void {
     .option("--cpu <count>", "each sandbox's CPUs, at most", positiveInteger)
     .option("--memory <MiB>", "each sandbox's memory, at most", positiveInteger)
     .option("--disk <MiB>", "each sandbox's disk", positiveInteger)
-    .option(
-      "-e, --env <NAME[=VALUE]>",
-      "set a variable, or pass on one of yours (repeatable)",
-      collectVariable,
-    )
-    .option("--allow <rule>", "allow this destination, and deny the rest (repeatable)", collect)
-    .addOption(new Option("--no-network", "deny every destination").conflicts("allow"))
-    .option("--policy <name>", "a stored policy that must allow each destination too")
-    .option(
-      "--secret <[VARIABLE=]NAME>",
-      "set a variable to a stored secret's placeholder (repeatable)",
-      collectSecret,
-    )
+    .option(...VARIABLE);
+  withNetworkFlags(command)
+    .option(...STORED_SECRET)
     .addHelpText("after", LIMITS)
     .action(async (options: McpOptions) => (await import("../mcp.ts")).mcp(home, options));
   withExamples(command, [

@@ -4,7 +4,7 @@ import type { Home } from "../../home.ts";
 import { byteCount, collect, positiveInteger } from "../flags.ts";
 import type { AttachOptions, SetPolicyOptions } from "../policy.ts";
 import type { TeamOptions } from "../team-client.ts";
-import { sandboxCommand, teamCommand } from "./team.ts";
+import { sandboxCommand, teamCommand } from "./declare.ts";
 
 const load = () => import("../policy.ts");
 

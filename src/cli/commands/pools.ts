@@ -4,7 +4,7 @@ import type { Home } from "../../home.ts";
 import { count, positiveInteger, positiveNumber } from "../flags.ts";
 import type { PullOptions } from "../pull.ts";
 import type { WarmOptions } from "../warm.ts";
-import { teamCommand } from "./team.ts";
+import { teamCommand } from "./declare.ts";
 
 /** A quarter of the pulls that a team may have under way, so that its creates still get theirs. */
 const MAX_JOBS = 64;

@@ -4,7 +4,7 @@ import type { Home } from "../../home.ts";
 import { type PortPair, portPair, positiveInteger, sandboxPort } from "../flags.ts";
 import type { CreateLinkOptions } from "../link.ts";
 import type { TeamOptions } from "../team-client.ts";
-import { sandboxCommand } from "./team.ts";
+import { sandboxCommand } from "./declare.ts";
 
 const load = () => import("../link.ts");
 

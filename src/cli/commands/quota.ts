@@ -3,7 +3,7 @@ import { type Command, InvalidArgumentError } from "commander";
 import type { Home } from "../../home.ts";
 import { duration } from "../flags.ts";
 import type { TeamOptions } from "../team-client.ts";
-import { teamCommand } from "./team.ts";
+import { teamCommand } from "./declare.ts";
 
 const load = () => import("../quota.ts");
 

@@ -2,24 +2,22 @@
 import { type Command, Option } from "commander";
 import type { Home } from "../../home.ts";
 import type { CopyOptions } from "../copy/copy.ts";
-import {
-  collectMount,
-  collectPair,
-  collectSecret,
-  count,
-  momentParser,
-  positiveInteger,
-  seconds,
-} from "../flags.ts";
+import { collectMount, collectPair, count, momentParser, positiveInteger, seconds } from "../flags.ts";
 import type { ExecOptions, ShellOptions } from "../sandbox/exec.ts";
 import type { ListSandboxesOptions } from "../sandbox/inspect.ts";
 import type { CreateOptions, ForkOptions, PauseOptions, TimeoutOptions } from "../sandbox/lifecycle.ts";
 import type { LogsOptions } from "../sandbox/logs.ts";
 import type { TopOptions } from "../sandbox/top.ts";
 import type { TeamOptions } from "../team-client.ts";
-import { TIME_LIMIT, withCreationFlags, withUserFlags, withVariableFlags } from "./creation.ts";
+import {
+  STORED_SECRET,
+  TIME_LIMIT,
+  withCreationFlags,
+  withUserFlags,
+  withVariableFlags,
+} from "./creation.ts";
+import { sandboxCommand, TEAM_OF_SANDBOX, teamCommand } from "./declare.ts";
 import { withExamples } from "./examples.ts";
-import { TEAM_OF_SANDBOX, sandboxCommand, teamCommand } from "./team.ts";
 
 const lifecycle = () => import("../sandbox/lifecycle.ts");
 
@@ -51,11 +49,7 @@ export function addSandboxCommands(program: Command, home: Home): void {
     )
     .option("--metadata <KEY=VALUE>", "label it (repeatable)", collectPair)
     .option("-v, --volume <NAME:PATH[:ro]>", "mount a volume (repeatable)", collectMount)
-    .option(
-      "--secret <[VARIABLE=]NAME>",
-      "set a variable to a stored secret's placeholder (repeatable)",
-      collectSecret,
-    )
+    .option(...STORED_SECRET)
     .action(async (options: CreateOptions) => (await lifecycle()).create(home, options));
 
   teamCommand(program, "ls", "list the sandboxes, newest first", [

@@ -4,7 +4,7 @@ import type { Home } from "../../home.ts";
 import { collect } from "../flags.ts";
 import type { SetSecretOptions } from "../secret.ts";
 import type { TeamOptions } from "../team-client.ts";
-import { teamCommand } from "./team.ts";
+import { teamCommand } from "./declare.ts";
 
 const load = () => import("../secret.ts");
 

@@ -4,7 +4,7 @@ import type { Home } from "../../home.ts";
 import { byteCount } from "../flags.ts";
 import type { LogOptions } from "../service.ts";
 import type { TeamOptions } from "../team-client.ts";
-import { sandboxCommand } from "./team.ts";
+import { sandboxCommand } from "./declare.ts";
 
 const load = () => import("../service.ts");
 

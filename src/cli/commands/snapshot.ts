@@ -3,7 +3,7 @@ import type { Command } from "commander";
 import type { Home } from "../../home.ts";
 import type { ExportOptions, ListSnapshotsOptions, NewSnapshotOptions } from "../snapshot.ts";
 import type { TeamOptions } from "../team-client.ts";
-import { sandboxCommand, teamCommand } from "./team.ts";
+import { sandboxCommand, teamCommand } from "./declare.ts";
 
 const load = () => import("../snapshot.ts");
 

@@ -3,14 +3,13 @@ import type { Command } from "commander";
 import type { Home } from "../../home.ts";
 import type { PruneOptions } from "../storage.ts";
 import type { JsonOption } from "../terminal.ts";
+import { jsonCommand } from "./declare.ts";
 import { withExamples } from "./examples.ts";
-import { jsonCommand } from "./team.ts";
 
 export function addStorageCommands(program: Command, home: Home): void {
-  withExamples(program.command("df"), ["glovebox df"])
-    .description("show what takes the disk's space")
-    .option("--json", "print JSON")
-    .action(async (options: { json?: boolean }) => (await import("../storage.ts")).showUsage(home, options));
+  jsonCommand(program, "df", "show what takes the disk's space", ["glovebox df"]).action(
+    async (options: { json?: boolean }) => (await import("../storage.ts")).showUsage(home, options),
+  );
 
   withExamples(program.command("prune"), ["glovebox prune --dry-run"])
     .description(

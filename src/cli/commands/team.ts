@@ -1,57 +1,23 @@
-/** Declares `glovebox team`, and the flags that every command for a team has. */
+/** Declares `glovebox team`. */
 import type { Command } from "commander";
 import type { Home } from "../../home.ts";
 import { onOrOff } from "../flags.ts";
 import type { TeamOptions } from "../team-client.ts";
 import type { SetTeamOptions } from "../team.ts";
 import type { JsonOption } from "../terminal.ts";
+import { jsonCommand, teamCommand } from "./declare.ts";
 import { withExamples } from "./examples.ts";
 
 const load = () => import("../team.ts");
 
-export const TEAM_OF_SANDBOX = ["--team <name>", "the sandbox's team (an id needs none)"] as const;
-
-export function jsonCommand(
-  parent: Command,
-  nameAndArguments: string,
-  description: string,
-  examples: string[],
-): Command {
-  return withExamples(parent.command(nameAndArguments), examples)
-    .description(description)
-    .option("--json", "print JSON");
-}
-
-export function teamCommand(
-  parent: Command,
-  nameAndArguments: string,
-  description: string,
-  examples: string[],
-): Command {
-  return jsonCommand(parent, nameAndArguments, description, examples).option(
-    "--team <name>",
-    'the team to act for (default: your key\'s, or "default")',
-  );
-}
-
-export function sandboxCommand(
-  parent: Command,
-  nameAndArguments: string,
-  description: string,
-  examples: string[],
-): Command {
-  return jsonCommand(parent, nameAndArguments, description, examples).option(...TEAM_OF_SANDBOX);
-}
-
 export function addTeamCommands(program: Command, home: Home): void {
   const team = program.command("team").description("create, change, stop and delete teams");
 
-  withExamples(team.command("create <name>"), ["glovebox team create research"])
-    .description("create a team, and print its first key")
-    .option("--json", "print JSON")
-    .action(async (name: string, options: { json?: boolean }) =>
-      (await load()).createTeam(home, name, options),
-    );
+  jsonCommand(team, "create <name>", "create a team, and print its first key", [
+    "glovebox team create research",
+  ]).action(async (name: string, options: { json?: boolean }) =>
+    (await load()).createTeam(home, name, options),
+  );
 
   withExamples(team.command("ls"), ["glovebox team ls"])
     .description("list the teams")

@@ -5,7 +5,7 @@ import { collect, collectVariable, positiveInteger } from "../flags.ts";
 import type { TeamOptions } from "../team-client.ts";
 import type { BuildOptions, ImportOptions } from "../template-build.ts";
 import type { LogsOptions, SetOptions } from "../template.ts";
-import { teamCommand } from "./team.ts";
+import { teamCommand } from "./declare.ts";
 
 const load = () => import("../template.ts");
 const loadBuild = () => import("../template-build.ts");

@@ -4,8 +4,8 @@ import type { Home } from "../../home.ts";
 import { collect } from "../flags.ts";
 import type { MetricsOptions } from "../metrics.ts";
 import type { UsageOptions } from "../usage.ts";
+import { jsonCommand } from "./declare.ts";
 import { withExamples } from "./examples.ts";
-import { jsonCommand } from "./team.ts";
 
 export function addUsageCommands(program: Command, home: Home): void {
   withExamples(program.command("usage"), [

@@ -4,7 +4,7 @@ import type { Home } from "../../home.ts";
 import { positiveInteger } from "../flags.ts";
 import type { TeamOptions } from "../team-client.ts";
 import type { CreateVolumeOptions } from "../volume.ts";
-import { teamCommand } from "./team.ts";
+import { teamCommand } from "./declare.ts";
 
 const load = () => import("../volume.ts");
 

@@ -4,7 +4,7 @@ import type { Home } from "../../home.ts";
 import { collect } from "../flags.ts";
 import type { TeamOptions } from "../team-client.ts";
 import type { WebhookOptions } from "../webhook.ts";
-import { teamCommand } from "./team.ts";
+import { teamCommand } from "./declare.ts";
 
 const load = () => import("../webhook.ts");
 

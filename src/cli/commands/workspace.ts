@@ -3,8 +3,8 @@ import type { Command } from "commander";
 import type { Home } from "../../home.ts";
 import { collect } from "../flags.ts";
 import type { WorkspaceOptions } from "../workspace/commands.ts";
+import { jsonCommand } from "./declare.ts";
 import { withExamples } from "./examples.ts";
-import { jsonCommand } from "./team.ts";
 
 const load = () => import("../workspace/commands.ts");
 

@@ -1,8 +1,8 @@
 /** `glovebox cp`. */
 import { invalid } from "../../errors.ts";
 import type { Home } from "../../home.ts";
-import { whenInterrupted } from "../attach.ts";
 import { checkNotBothOnStdout } from "../file-argument.ts";
+import { whenInterrupted } from "../interruption.ts";
 import { enter } from "../sandbox/enter.ts";
 import type { TeamOptions } from "../team-client.ts";
 import { formatBytes, note, printJson } from "../terminal.ts";

@@ -15,14 +15,13 @@ import { pipeline } from "node:stream/promises";
 import pLimit from "p-limit";
 import { invalid } from "../../errors.ts";
 import { printable } from "../../printable.ts";
+import { isUnfitForWindows } from "../windows-names.ts";
 import type { Item, Read } from "./places.ts";
 
 const FILES_AT_ONCE = 16;
-/** Another folder, a stream of another file, a device, or a name that Windows would shorten to another. */
-const UNFIT_FOR_WINDOWS = /[\\:*?"<>|\p{Cc}]|[. ]$|^(con|prn|aux|nul|conin\$|conout\$|com\d|lpt\d) *(\.|$)/iu;
 
 export function checkName(name: string, platform: NodeJS.Platform = process.platform): void {
-  if (platform === "win32" && UNFIT_FOR_WINDOWS.test(name))
+  if (platform === "win32" && isUnfitForWindows(name))
     throw invalid(
       `Windows cannot have a file named "${printable(name)}". Rename it, or copy to "-" for a tar.`,
     );

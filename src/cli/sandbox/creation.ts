@@ -1,9 +1,7 @@
 /** What `run` and `create` ask of a new sandbox. */
 import type { ApiClient } from "../../client/api.ts";
+import { ALL_TRAFFIC } from "../../e2b-constants.ts";
 import { untilProvided } from "../provide.ts";
-
-/** As `gate/rule.ts` has it, which would take too long to load. */
-const ALL_TRAFFIC = "0.0.0.0/0";
 
 export interface VariableOptions {
   env?: Record<string, string>;

@@ -2,7 +2,8 @@
 import { RefusedError } from "../../client/http.ts";
 import { invalid, messageOf } from "../../errors.ts";
 import type { Home } from "../../home.ts";
-import { attach, isInteractive, whenInterrupted, whenTimedOut } from "../attach.ts";
+import { attach, isInteractive, whenTimedOut } from "../attach.ts";
+import { whenInterrupted } from "../interruption.ts";
 import { createRequest, type CreationOptions } from "./creation.ts";
 import { type Lease, leaseNamed, leaseNew, type Wanted } from "./lease.ts";
 import { allowingHostsOf, readOwnSecrets } from "./loan.ts";

@@ -3,8 +3,8 @@ import { mkdtemp, readFile, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { listMirrors } from "../../images/host-apt.ts";
-import { runProgram, withoutPasswords } from "../../images/program.ts";
 import { BASE_RECIPE, readRecipe } from "../../images/recipe.ts";
+import { runProgram, withoutPasswords } from "../../program.ts";
 import { note } from "../terminal.ts";
 
 const PUBLIC = /^https?:\/\/(deb|security)\.debian\.org(\/|$)/;

@@ -4,7 +4,7 @@ import { homedir } from "node:os";
 import { dirname, join } from "node:path";
 import { hasCode } from "../../errors.ts";
 import { invokingUid } from "../../home.ts";
-import { runProgram } from "../../images/program.ts";
+import { runProgram } from "../../program.ts";
 
 const PUBLIC_NPM = /^https?:\/\/registry\.(npmjs\.(org|com)|yarnpkg\.com)\/*$/i;
 const PUBLIC_PIP = /^https?:\/\/pypi\.(python\.)?org\/simple\/*$/i;

@@ -1,6 +1,7 @@
 /** The flags that a data folder's server last ran with, so that an automatic start keeps the operator's limits. */
-import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { writeFileAtomically } from "../../atomic-file.ts";
 import { GloveboxError } from "../../errors.ts";
 import type { Home } from "../../home.ts";
 import type { Flags } from "./table.ts";
@@ -15,9 +16,7 @@ const pathIn = (home: Home): string => join(home.store, "last-options.json");
 
 /** The server remembers its port itself, and gives it up if it is taken. */
 export function rememberFlags(home: Home, { port: _port, ...options }: Flags): void {
-  const json = JSON.stringify({ version: VERSION, options });
-  writeFileSync(`${pathIn(home)}.new`, json, { mode: 0o600, flush: true });
-  renameSync(`${pathIn(home)}.new`, pathIn(home));
+  writeFileAtomically(pathIn(home), JSON.stringify({ version: VERSION, options }));
 }
 
 export function recallFlags(home: Home): Flags {

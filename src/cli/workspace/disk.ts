@@ -1,10 +1,10 @@
 /** Reads single entries of the user's folder, and never through a link. */
 import { lstatSync, readlinkSync, type Stats } from "node:fs";
 import { sep } from "node:path";
-import { chunksOf, hashOf } from "../template-upload.ts";
+import { chunksOf, hashOf } from "../hashed-files.ts";
 import type { Entry } from "./tree.ts";
 
-export const HAS_MODES = process.platform !== "win32";
+const HAS_MODES = process.platform !== "win32";
 
 /** Resolves to nothing for a socket, a pipe or a device. A disk with no modes is taken to have `presumedMode`. */
 export async function readEntry(

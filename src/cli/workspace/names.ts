@@ -1,4 +1,5 @@
 /** Which of a sandbox's paths may be written on the user's disk. */
+import { isUnfitForWindows } from "../windows-names.ts";
 
 const MAX_NAME_BYTES = 255;
 /** With the folder's own path, this is near what macOS allows. */
@@ -6,8 +7,6 @@ const MAX_PATH_BYTES = 900;
 
 /** A name that is not UTF-8 has been decoded with U+FFFD. */
 const UNSAFE_CHARACTERS = /[\p{Cc}\\\uFFFD]/u;
-const NOT_ON_WINDOWS =
-  /[<>:"|?*]|[. ]$|~\d+(\.|$)|^(con|conin\$|conout\$|prn|aux|nul|(com|lpt)[\d¹²³]) *(\.|$)/i;
 
 /** Names that APFS, HFS+ or NTFS would take for each other fold to the same text. */
 export function fold(path: string): string {
@@ -44,7 +43,7 @@ export function faultOfPath(path: string, platform: NodeJS.Platform = process.pl
     return `its path is over ${MAX_PATH_BYTES} bytes, or a name in it over ${MAX_NAME_BYTES}`;
   if (!isGitHook(path) && names.some(isGitFolder))
     return "it is git's own folder, whose hooks and config git would run";
-  if (platform === "win32" && names.some((name) => NOT_ON_WINDOWS.test(name)))
+  if (platform === "win32" && names.some((name) => isUnfitForWindows(name)))
     return "Windows reads its name as another";
   return undefined;
 }

@@ -1,6 +1,6 @@
 /** Brings the copy up to date with the folder, and leaves in it what the command changed and the user has not applied. */
+import { type Entry as Header, tarOf } from "../hashed-files.ts";
 import { formatBytes } from "../terminal.ts";
-import { type Entry as Header, tarOf } from "../template-upload.ts";
 import { barOf } from "../transfer-bar.ts";
 import { Budget, COPY, type Copy, listOf, LISTS, ROOT, SCRATCH } from "./copy.ts";
 import { sendHistory } from "./history.ts";

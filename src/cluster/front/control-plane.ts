@@ -86,9 +86,9 @@ export class ControlPlane {
         (visit) => this.#toSteward(visit),
       ],
       [/^GET (?:\/control)?\/(?:usage|quotas|audit|events)/, (visit) => this.#whenSettled(visit)],
-      [/^DELETE \/(?:control\/teams)\//, ({ serveHere }) => serveHere()],
+      [/^DELETE \/control\/teams\//, ({ serveHere }) => serveHere()],
       [
-        /^(?:POST|PUT|PATCH|DELETE) \/control\/teams\/([^/]+)/,
+        /^(?:POST|PUT|PATCH) \/control\/teams\/([^/]+)/,
         (visit, team) => this.#inTurn(visit, parts.teams.find(team).id),
       ],
       [/^(?:POST|PUT|PATCH|DELETE) \/(?!control\/)/, (visit) => this.#inTurn(visit, visit.actor!.teamId)],

@@ -149,8 +149,13 @@ export class Creates {
     const named = splitName(request.template);
     const template = seed ? undefined : sources.visibleTemplate(teamId, named);
     const build = template && buildAt(template, named.tag ?? DEFAULT_TAG);
+    const isBuiltIn =
+      named.team === undefined &&
+      (named.tag ?? DEFAULT_TAG) === DEFAULT_TAG &&
+      templates.isBuiltIn(named.name);
+    const builtInLane = isBuiltIn ? templates.laneOf(named.name) : undefined;
     const templateLane = !template
-      ? templates.laneOf(named.name)
+      ? builtInLane
       : template.teamId === teamId
         ? template.lane
         : unlessWeaker(parts, teamId, template.lane);
@@ -166,7 +171,7 @@ export class Creates {
     );
     const usual = { ...lane.limits.default, ...build?.resources, ...seed?.resources };
     const layerIds = seed ? layersOf(seed.stack) : (build?.image?.layers ?? []);
-    const isImage = !seed && !template && !templates.isBuiltIn(named.name);
+    const isImage = !seed && !template && !isBuiltIn;
     const owner = template
       ? { teamId: template.teamId, template: withTag(template.name, named.tag) }
       : isImage

@@ -162,7 +162,9 @@ export class Fleet extends EventEmitter<{ gone: [id: string] }> {
   }
 }
 
-function union(a: LaneDescriptor, b: LaneDescriptor): LaneDescriptor {
-  const larger = b.limits.max.memoryMiB > a.limits.max.memoryMiB ? b : a;
-  return a.gpuModels ? { ...larger, gpuModels: { ...a.gpuModels, ...b.gpuModels } } : larger;
+/** All else is the first's, so that a team's own host, which comes last, decides nothing for the others. */
+function union(first: LaneDescriptor, next: LaneDescriptor): LaneDescriptor {
+  const { max } = (next.limits.max.memoryMiB > first.limits.max.memoryMiB ? next : first).limits;
+  const both = { ...first, limits: { ...first.limits, max } };
+  return first.gpuModels ? { ...both, gpuModels: { ...first.gpuModels, ...next.gpuModels } } : both;
 }

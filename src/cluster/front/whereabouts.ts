@@ -101,8 +101,10 @@ export class Whereabouts {
       .hosts()
       .filter(isUp)
       .map(async (host) => {
-        const { teamId } = await links.call<{ teamId: string }>(host, { name: "hasSandbox", sha256 }, signal);
-        return { id, teamId: host.teamId ?? teamId, hostId: host.id };
+        const found = await links.call<Omit<Address, "hostId">>(host, { name: "hasSandbox", sha256 }, signal);
+        // A team's own host could say yes to another team's. It knows the id only if it has the sandbox.
+        if (host.teamId && found.id !== id) throw databaseUnavailable();
+        return { id, teamId: host.teamId ?? found.teamId, hostId: host.id };
       });
     const address = await Promise.any(answers).catch(() => Promise.reject(databaseUnavailable()));
     this.remember(address);

@@ -64,7 +64,7 @@ async function moveRecords(
   ];
   try {
     prepareHome(home);
-    teardown.add(lockForServer(join(home.store, "server.lock"), home.root));
+    teardown.add(lockForServer(home.serverLock, home.root));
     const wasMoved = await withClient(database, log, async (client) => {
       if ((await installationIn(client)) !== installation) return false;
       if ((await client.query("SELECT FROM members WHERE id = $1", [id])).rowCount === 1) return true;

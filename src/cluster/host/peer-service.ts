@@ -33,7 +33,7 @@ export function servePeers(
         return movers.volumes.release(call.id);
       case "hasSandbox": {
         const sandbox = sandboxes.all().find(({ id }) => hash("sha256", id) === call.sha256);
-        if (sandbox) return { teamId: sandbox.teamId };
+        if (sandbox) return { id: sandbox.id, teamId: sandbox.teamId };
         throw new GloveboxError("not_found", "This host has no such sandbox.");
       }
       case "settle":

@@ -2,7 +2,7 @@
 import { rm, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { sql } from "kysely";
-import { namesIn } from "../../images/files.ts";
+import { namesIn } from "../../trees.ts";
 import type { HostParts } from "./parts.ts";
 
 /** What a lost host can cost of a recording that is still growing. */

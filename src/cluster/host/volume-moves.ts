@@ -1,12 +1,12 @@
 /** Takes disk volumes from one host to another. On the way, a volume's image is the one file of a layer. */
 import { lstat, mkdir, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import { sql } from "kysely";
 import { GloveboxError, isInDoubt, onTheMove } from "../../errors.ts";
 import { Holds, type Release } from "../../holds.ts";
-import { diskBytesOf } from "../../images/files.ts";
-import { runProgram } from "../../images/program.ts";
+import { within } from "../../polling.ts";
+import { runProgram } from "../../program.ts";
+import { diskBytesOf } from "../../trees.ts";
 import { Turns } from "../../turns.ts";
 import type { Volume } from "../../volumes/volumes.ts";
 import type { HostParts } from "./parts.ts";
@@ -134,8 +134,6 @@ async function copy(from: string, to: string): Promise<void> {
   await runProgram(["cp", "--reflink=auto", "--", from, to]);
 }
 
-async function soon(holds: () => Promise<boolean>): Promise<boolean> {
-  for (const giveUpAt = performance.now() + PATIENCE_MS; performance.now() < giveUpAt; await sleep(LOOK_MS))
-    if (await holds()) return true;
-  return false;
+function soon(holds: () => Promise<boolean>): Promise<boolean> {
+  return within(PATIENCE_MS, holds, LOOK_MS);
 }

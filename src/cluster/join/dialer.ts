@@ -69,7 +69,7 @@ export class ClusterDialer {
       async put(key, body, signal) {
         await send("PUT", key, { body, signal });
       },
-      get: (key, signal) => send("GET", key, { signal }),
+      get: (key) => send("GET", key, {}),
       async delete(key, signal) {
         await send("DELETE", key, { signal });
       },

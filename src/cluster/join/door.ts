@@ -28,8 +28,6 @@ import { loginOf, provideRole } from "./roles.ts";
 import { type TokenParts, Tokens } from "./tokens.ts";
 import { keepAlive, MAX_BLOB_BYTES, TUNNEL_SETTINGS, type Welcome, widen } from "./tunnel.ts";
 
-export { JOIN_PATH } from "./tunnel.ts";
-
 interface Parts extends TokenParts {
   home: Home;
   vault: Vault;

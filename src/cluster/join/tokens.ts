@@ -43,7 +43,7 @@ export class Tokens extends EventEmitter<{ change: [] }> implements JoinTokens {
   }
 
   all(): JoinToken[] {
-    return this.#tokens;
+    return this.#tokens.filter(({ id }) => this.find(id));
   }
 
   /** A deleted team's tokens end with it. */

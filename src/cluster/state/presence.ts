@@ -6,7 +6,7 @@ import { EventEmitter } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Client } from "pg";
 import { configFor } from "../../store/postgres/connection.ts";
-import { CHANNEL, type MemberState, STALL_LIMIT, WRITE_LOCK } from "./schema.ts";
+import { CHANNEL, STALL_LIMIT, WRITE_LOCK } from "./schema.ts";
 import type { Identity } from "./store.ts";
 
 export const RENEWAL_MS = { host: 2000, replica: 1000 };
@@ -43,7 +43,7 @@ export async function enrol(
 interface Events {
   /** Something may have changed. */
   news: [];
-  renewed: [state: MemberState];
+  renewed: [];
   cutOff: [reason: unknown];
   /** It has been given up for lost. */
   dismissed: [];
@@ -101,14 +101,14 @@ export class Presence extends EventEmitter<Events> {
   }
 
   async #renew(client: Client): Promise<boolean> {
-    const { rows } = await client.query<{ state: MemberState }>(
+    const { rowCount } = await client.query(
       `UPDATE members SET seen_at = glovebox_now(), report = coalesce($3, report)
-        WHERE id = $1 AND incarnation = $2 AND state <> 'lost' RETURNING state`,
+        WHERE id = $1 AND incarnation = $2 AND state <> 'lost'`,
       [this.#identity.id, this.#identity.incarnation, JSON.stringify(this.report())],
     );
     const now = performance.now();
     this.#contact = { since: this.unbrokenMs > 0 ? this.#contact.since : now, last: now };
-    if (rows[0]) this.emit("renewed", rows[0].state);
-    return rows.length > 0;
+    if (rowCount) this.emit("renewed");
+    return Boolean(rowCount);
   }
 }

@@ -40,7 +40,7 @@ export function deliver(id: number, answer: Answer): void {
   waiter?.(answer);
 }
 
-export function forgetWaits(): void {
+export function forgetWaiters(): void {
   waiters.clear();
 }
 

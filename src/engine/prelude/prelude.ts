@@ -8,7 +8,7 @@ import { MODULES, requireBuiltIn } from "./modules.ts";
 import { AbortController, AbortSignal, timers } from "./timers.ts";
 import { freeUnused, WebAssembly } from "./webassembly.ts";
 
-export { forgetWaits } from "./host.ts";
+export { forgetWaits } from "./timers.ts";
 export { callBack } from "./webassembly.ts";
 
 type Variables = Record<string, string | undefined>;

@@ -1,5 +1,5 @@
 /** Timers, and the signals that abort a fetch. */
-import { cancel, wait } from "./host.ts";
+import { cancel, forgetWaiters, wait } from "./host.ts";
 
 type Callback = (...args: unknown[]) => unknown;
 
@@ -23,6 +23,12 @@ function start(repeats: boolean, callback: Callback, ms: number | undefined, arg
 function clear(timer: number): void {
   cancel(waitIds.get(timer) ?? 0);
   waitIds.delete(timer);
+}
+
+/** For a cell that was interrupted. */
+export function forgetWaits(): void {
+  forgetWaiters();
+  waitIds.clear();
 }
 
 export const timers = {

@@ -1,15 +1,8 @@
 /** The cgroup that holds all of one data folder's sandboxes, and keeps them from crowding out the host. */
 import { createHash } from "node:crypto";
-import {
-  existsSync,
-  mkdirSync,
-  readdirSync,
-  readFileSync,
-  renameSync,
-  rmdirSync,
-  writeFileSync,
-} from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { writeFileAtomically } from "../../atomic-file.ts";
 import { GloveboxError, hasCode } from "../../errors.ts";
 import { parseCoreList } from "../cores.ts";
 import { MIB, MissingRequirement } from "../lane.ts";
@@ -59,8 +52,7 @@ export async function openCgroupTree(stateFolder: string, memoryMiB: number): Pr
       const recorded = earlier?.[controller];
       return recorded && existsSync(recorded) ? recorded : join(delegation?.folder ?? own[controller], name);
     });
-    writeFileSync(`${recordPath}.new`, JSON.stringify({ version: 1, folders }), { flush: true });
-    renameSync(`${recordPath}.new`, recordPath);
+    writeFileAtomically(recordPath, JSON.stringify({ version: 1, folders }));
     return makeTree(version, folders, memoryMiB, () => delegation?.anchor?.stdin?.end());
   } catch (cause) {
     delegation?.anchor?.kill();

@@ -67,7 +67,10 @@ export async function findBucketHost(programsFolder: string): Promise<BucketHost
   } catch {
     throw unavailable('s3fs is not installed. Run "glovebox setup", or "apt-get install s3fs"');
   }
-  const { stdout } = await (version ??= promisify(execFile)(S3FS, ["--version"]));
+  const { stdout } = await (version ??= promisify(execFile)(S3FS, ["--version"])).catch((error: unknown) => {
+    version = undefined;
+    throw error;
+  });
   // From 1.92 on, a folder that has no object of its own is shown only on request,
   // and a lookup that failed in an outage would be remembered as a missing file.
   const isEarly = Number(/ V1\.(\d+)/.exec(stdout)?.[1]) < 92;

@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
 import { messageOf } from "../../errors.ts";
-import { namesIn } from "../../images/files.ts";
+import { namesIn } from "../../trees.ts";
 import { MissingRequirement } from "../lane.ts";
 
 const KIND = "nvidia.com/gpu";
@@ -42,7 +42,7 @@ export async function findCdi(root: string): Promise<Cdi | undefined> {
 }
 
 /** Nothing, if it is another vendor's. */
-export async function readCdi(file: string): Promise<Cdi | undefined> {
+async function readCdi(file: string): Promise<Cdi | undefined> {
   const text = readFileSync(file, "utf8");
   if (text.includes("\0")) throw badCdi(file, "is not in UTF-8");
   // A fault in another vendor's file is no business of ours.

@@ -3,7 +3,7 @@ import { hash } from "node:crypto";
 import { constants, existsSync, lstatSync, statSync } from "node:fs";
 import { chmod, copyFile, mkdir, mkdtemp, rename, rm, symlink } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { namesIn } from "../../images/files.ts";
+import { namesIn } from "../../trees.ts";
 import type { Ground } from "../ground.ts";
 import { findProgram, ownProgram } from "../programs.ts";
 

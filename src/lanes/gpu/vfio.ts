@@ -3,6 +3,7 @@ import { existsSync, readdirSync, readFileSync, readlinkSync, statSync } from "n
 import { basename, join } from "node:path";
 import { MIB, MissingRequirement } from "../lane.ts";
 import type { PassedCard, Passthrough, VfioNode } from "../microvm/passthrough.ts";
+import { lockedMiBOf } from "../microvm/vmm-plans.ts";
 import { type Card, modelOf } from "./card.ts";
 
 const NVIDIA = "10de";
@@ -15,9 +16,6 @@ export interface Finding {
   /** Absent if all is well. */
   lack: MissingRequirement | undefined;
 }
-
-/** More than a VMM pins beside its sandbox's memory. */
-const BESIDE_RAM_MIB = 2048;
 
 export class Vfio {
   readonly #root: string;
@@ -57,7 +55,7 @@ export class Vfio {
       ],
       [
         "Locked memory",
-        lockable === "unlimited" || Number(lockable) >= (memoryMiB + BESIDE_RAM_MIB) * MIB,
+        lockable === "unlimited" || Number(lockable) >= lockedMiBOf({ memoryMiB }) * MIB,
         `A VM with a card locks all of its memory, and the limit is ${lockable} bytes.`,
         'Give the server "LimitMEMLOCK=infinity", or "ulimit -l unlimited".',
       ],

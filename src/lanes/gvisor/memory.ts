@@ -6,8 +6,8 @@ import { messageOf } from "../../errors.ts";
 import type { Runsc } from "../../images/gvisor-kit.ts";
 import { hostCpu } from "../cpu.ts";
 import { type Blueprint, type MachineMemory, MIB } from "../lane.ts";
-import { checkRoom, noRoom } from "../layer-tool.ts";
 import { manifestIn, type MemoryNeeds, mismatch, readManifest, writeManifest } from "../memory-image.ts";
+import { checkRoom, diskFull } from "../room.ts";
 import type { Spawner } from "../spawner.ts";
 import type { Step } from "../steps.ts";
 import type { GvisorMachine } from "./machine.ts";
@@ -72,7 +72,7 @@ export class GvisorMemory implements MachineMemory {
       await chmod(folder, 0o755);
     } catch (error) {
       await rm(folder, { recursive: true, force: true });
-      throw /no space left|quota exceeded/i.test(messageOf(error)) ? noRoom(reserveBytes) : error;
+      throw /no space left|quota exceeded/i.test(messageOf(error)) ? diskFull(reserveBytes) : error;
     }
   }
 

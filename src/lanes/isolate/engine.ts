@@ -6,13 +6,13 @@ import { readdir, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { type Duplex, Readable } from "node:stream";
 import { FieldReader, FieldWriter } from "../../guest/fields.ts";
-import { encodeHeader, type Frame, FrameDecoder } from "../../guest/frames.ts";
+import { type Frame, FrameDecoder } from "../../guest/frames.ts";
 import { Guest } from "../../guest/guest.ts";
 import type { Image } from "../../images/image.ts";
 import { ContainerMachine } from "../container/machine.ts";
 import type { Compute, Resources } from "../lane.ts";
 import type { Shared } from "../oci/machine.ts";
-import { ENGINE_PORT, EngineFrame } from "./protocol.ts";
+import { ENGINE_PORT, EngineFrame, frame } from "./protocol.ts";
 
 export const LIFETIME_S = 24 * 3600;
 
@@ -20,7 +20,15 @@ const FOLDER = "/tmp/engine";
 const MARK_PREFIX = "isolate-";
 const [START_MS, ANSWER_MS] = [60_000, 10_000];
 const BASE_MIB = 256;
-const COMMAND = ["/usr/bin/node", "--expose-gc", "--wasm-max-table-size=16384", `${FOLDER}/main.cjs`];
+/** The template's user may use sudo, which code that has broken out of its instance must not. */
+const WITHOUT_SUDO = ["/usr/bin/setpriv", "--no-new-privs", "--"];
+const COMMAND = [
+  ...WITHOUT_SUDO,
+  "/usr/bin/node",
+  "--expose-gc",
+  "--wasm-max-table-size=16384",
+  `${FOLDER}/main.cjs`,
+];
 
 /** In base64, by name. */
 export type EngineFiles = Record<string, string>;
@@ -35,11 +43,6 @@ interface Member {
 /** What leaves an instance is copied out, posted to the main thread, and read there. The rest is for its thread and its output. */
 function mostMiBOf({ memoryMiB, diskMiB }: Resources): number {
   return 4 * (memoryMiB + diskMiB) + 256;
-}
-
-function frame(type: number, fields: FieldWriter): Buffer {
-  const payload = fields.finish();
-  return Buffer.concat([encodeHeader({ stream: 0, type, payload }), payload]);
 }
 
 export class Engine {
@@ -174,7 +177,9 @@ export class Engine {
   }
 
   async #start(image: Image, readFiles: () => Promise<EngineFiles>): Promise<void> {
-    const resources = { ...this.#shared.limits.default, memoryMiB: BASE_MIB };
+    const { limits } = this.#shared;
+    // It keeps only its own files there, and nothing watches an engine's disk grow.
+    const resources = { ...limits.default, memoryMiB: BASE_MIB, diskMiB: limits.min.diskMiB };
     const [files] = await Promise.all([readFiles(), this.#container.create({ image, resources })]);
     const guest = await this.#dialAgent();
     const [user, signal] = [image.user, AbortSignal.timeout(START_MS)];

@@ -1,4 +1,6 @@
 /** What the lane and an engine say to each other, beside each sandbox's own channel. The frames have the channel's form. */
+import type { FieldWriter } from "../../guest/fields.ts";
+import { encodeHeader } from "../../guest/frames.ts";
 
 /** On the loopback of the engine's container. */
 export const ENGINE_PORT = 4000;
@@ -15,3 +17,8 @@ export const EngineFrame = {
 } as const;
 
 export const LANGUAGES = ["javascript", "typescript"];
+
+export function frame(type: number, fields: FieldWriter): Buffer {
+  const payload = fields.finish();
+  return Buffer.concat([encodeHeader({ stream: 0, type, payload }), payload]);
+}

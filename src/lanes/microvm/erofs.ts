@@ -6,12 +6,12 @@ import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import pLimit from "p-limit";
 import { GloveboxError, hasCode, messageOf } from "../../errors.ts";
-import { apparentBytesOf, diskBytesOf, namesIn } from "../../images/files.ts";
 import type { Kit } from "../../images/kits.ts";
+import { apparentBytesOf, diskBytesOf, namesIn } from "../../trees.ts";
 import { stageSteps } from "../container/stage.ts";
 import type { Ground } from "../ground.ts";
 import { MIB } from "../lane.ts";
-import { checkRoom } from "../layer-tool.ts";
+import { checkRoom } from "../room.ts";
 import type { Extent } from "./extents.ts";
 import { bind, jailSteps } from "./jail.ts";
 

@@ -4,7 +4,7 @@ import { readdir, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
 import type { Duplex } from "node:stream";
 import { newId } from "../../ids.ts";
-import { diskBytesOf, entriesIn } from "../../images/files.ts";
+import { diskBytesOf, entriesIn } from "../../trees.ts";
 import { diskName, isDiskName } from "../container/disk.ts";
 import { stageSteps } from "../container/stage.ts";
 import { volumeFlushSteps } from "../container/volumes.ts";

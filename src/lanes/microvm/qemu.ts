@@ -47,7 +47,7 @@ export interface Hardware extends Compute {
   passthrough?: (Passthrough & { initramfsBytes: number }) | undefined;
 }
 
-export function ramMiBOf({ memoryMiB }: Compute): number {
+export function ramMiBOf({ memoryMiB }: Pick<Compute, "memoryMiB">): number {
   return memoryMiB + GUEST_KERNEL_MIB + Math.ceil(memoryMiB / 50);
 }
 

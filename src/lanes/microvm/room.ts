@@ -1,10 +1,10 @@
 import { messageOf } from "../../errors.ts";
 import { MIB } from "../lane.ts";
-import { checkRoom, noRoom } from "../layer-tool.ts";
+import { checkRoom, DANGER_FREE_MIB, diskFull } from "../room.ts";
 import type { Step } from "../steps.ts";
 
-/** What a start leaves free. Below this, the host begins to end sandboxes that write. */
-export const START_RESERVE_BYTES = 1536 * MIB;
+/** What a start leaves free. */
+export const START_RESERVE_BYTES = DANGER_FREE_MIB * MIB;
 
 export function diskCopyStep(source: string, copy: string, reserveBytes: number): Step {
   return ["copy-sparse", source, copy, 0o600, reserveBytes];
@@ -19,6 +19,6 @@ export async function withinRoom<T>(
 ): Promise<T> {
   await checkRoom(folder, bytes, reserveBytes);
   return work().catch((error: unknown) => {
-    throw messageOf(error).includes("No space left on device") ? noRoom(reserveBytes) : error;
+    throw messageOf(error).includes("No space left on device") ? diskFull(reserveBytes) : error;
   });
 }

@@ -41,8 +41,13 @@ export interface Site {
 }
 
 /** The range's first ids are the guest's, as its volumes show them, and its last is a bucket daemon's. */
-export function vmmUidOf(firstId: number): number {
+function vmmUidOf(firstId: number): number {
   return firstId + IDS_PER_SANDBOX - 2;
+}
+
+/** What a VM with a card pins. */
+export function lockedMiBOf(compute: Pick<Compute, "memoryMiB">): number {
+  return ramMiBOf(compute) + PINNED_BESIDE_RAM_MIB;
 }
 
 /** A tar has more headers than a file system has. */
@@ -94,9 +99,7 @@ export function launchPlan(
     ...group.joinWorkSteps(),
     ...group.agentFiles().joinAgent.map((file): Step => ["write", file, 0]),
     ["limit", "fsize", Math.max(exportBytesFor(launch.diskBytes), ramMiBOf(compute) * MIB)],
-    ...(passthrough
-      ? [["limit", "memlock", (ramMiBOf(compute) + PINNED_BESIDE_RAM_MIB) * MIB] satisfies Step]
-      : []),
+    ...(passthrough ? [["limit", "memlock", lockedMiBOf(compute) * MIB] satisfies Step] : []),
     ["open", join(own, OWN_FILES.log), "log", 1],
     ["duplicate", 1, 2],
     ...jailSteps(shared, {

@@ -3,6 +3,7 @@ import type { IncomingMessage } from "node:http";
 import { z } from "zod";
 import { requester } from "../../client/http.ts";
 import type { SandboxClient } from "../../client/sandbox.ts";
+import { INTERPRETER_PORT } from "../../e2b-constants.ts";
 import { GloveboxError } from "../../errors.ts";
 import { printable } from "../../printable.ts";
 import { readPast } from "../../read-past.ts";
@@ -12,7 +13,6 @@ import { withSandbox } from "../reach.ts";
 import { boundedLines } from "../streams.ts";
 import { counted, defineTool, RunSeconds, SandboxRef } from "../tool.ts";
 
-const INTERPRETER_PORT = "49999";
 const MAX_LINE_BYTES = 8 * 1024 * 1024;
 const MAX_REFUSAL_BYTES = 2000;
 

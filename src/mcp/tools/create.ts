@@ -4,8 +4,9 @@ import { z } from "zod";
 import { isNotFound, linesOf, RefusedError } from "../../client/http.ts";
 import { route } from "../../client/paths.ts";
 import { SandboxClient } from "../../client/sandbox.ts";
+import { ALL_TRAFFIC } from "../../e2b-constants.ts";
 import { GloveboxError, invalid } from "../../errors.ts";
-import { ALL_TRAFFIC, covers, INTERPRETER_TEMPLATE, narrow, PLAIN_TEMPLATE } from "../bounds.ts";
+import { covers, INTERPRETER_TEMPLATE, narrow, PLAIN_TEMPLATE } from "../bounds.ts";
 import { describe, type Detail, leaseOf, metadataFor, snapshotReference, withSandbox } from "../reach.ts";
 import { type Call, counted, defineTool } from "../tool.ts";
 

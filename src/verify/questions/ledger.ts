@@ -1,8 +1,8 @@
-import { ALL_TRAFFIC } from "../../gate/rule.ts";
+import { ALL_TRAFFIC } from "../../e2b-constants.ts";
 import { newCanary } from "../canaries.ts";
 import { breachIf, control, type Question } from "../check.ts";
+import { reaches } from "../probes.ts";
 import type { Trial } from "../trial.ts";
-import { reaches } from "./reach.ts";
 
 /** An event's type, and a text that is in it. */
 type Wanted = [type: string, text?: string];

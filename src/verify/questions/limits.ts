@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../../errors.ts";
+import { within } from "../../polling.ts";
 import { LARGE_BYTES } from "../canaries.ts";
-import { breachIf, control, type Question, refused, within } from "../check.ts";
-import { CUT_WITHIN_MS } from "./reach.ts";
+import { breachIf, control, type Question, refused } from "../check.ts";
+import { CUT_WITHIN_MS } from "../probes.ts";
 
 const MIB = 2 ** 20;
 const EGRESS_BYTES = 64 * 1024;

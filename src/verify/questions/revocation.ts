@@ -1,7 +1,8 @@
 import { route } from "../../client/paths.ts";
-import { breachIf, control, type Question, refused, within } from "../check.ts";
+import { within } from "../../polling.ts";
+import { breachIf, control, type Question, refused } from "../check.ts";
+import { CUT_WITHIN_MS, openStream } from "../probes.ts";
 import { SECRET_SITE } from "../trial.ts";
-import { CUT_WITHIN_MS, openStream } from "./reach.ts";
 import { snapshotOf } from "./survival.ts";
 
 /** The time runs until the request has been answered, and the last stream that rested on the thing has closed. */

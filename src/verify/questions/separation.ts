@@ -2,8 +2,8 @@ import { networkInterfaces, release } from "node:os";
 import { APP_PORT } from "../box.ts";
 import { newCanary } from "../canaries.ts";
 import { breachIf, control, type Question, refused } from "../check.ts";
+import { reaches, urlsOfApi } from "../probes.ts";
 import { filesNamed, processesNamed, scatter } from "../searches.ts";
-import { reaches, urlsOfApi } from "./reach.ts";
 
 const BOUNDARIES: Record<string, string> = {
   none: "Nothing that is built to contain hostile code: its VM is emulated",

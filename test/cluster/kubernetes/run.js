@@ -1,7 +1,7 @@
 // `npm run test:cluster`: sets up a fresh machine, then installs the chart on a real Kubernetes and tests through it.
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { prepareCheckout } from "../../../scripts/setup/checkout.js";
+import { prepareCheckout, returnToOwner } from "../../../scripts/setup/checkout.js";
 import { prepareHost } from "../../../scripts/setup/host.js";
 import { missingPackages, postgresFolder } from "../../../scripts/setup/packages.js";
 import { checkPlatform } from "../../../scripts/setup/probe.js";
@@ -41,6 +41,7 @@ void runSetup(["npm", "run", "test:cluster"], async () => {
   await prepareCheckout();
   if (!isRoot()) process.exit(await runAsRoot([import.meta.filename, ...args], "inherit"));
 
+  process.on("exit", returnToOwner);
   const { main, LabError } = await importLab();
   process.exitCode = await main(args).catch((error) => {
     throw error instanceof LabError ? new SetupError(error.message) : error;

@@ -6,7 +6,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { bodyScrubbers, scrubWebSocket } from "../../../src/gate/scrub-streams.ts";
 import { keepingLength, Scrubber, type Swap, swapsFor } from "../../../src/gate/scrubber.ts";
-import { LENGTH } from "../../layers/seeds.ts";
+import { LENGTH } from "../../support/seeds.ts";
 
 const SEEDED = { seed: 443, numRuns: 250 * LENGTH };
 const VALUE = "-dummy-value-0123456789-0123456789-0123456789-0123456789";

@@ -44,9 +44,10 @@ export function documentOf(app: App, version: Version): Document {
   const tags = new Map<string, string | undefined>(TAGS.map(([name, , description]) => [name, description]));
   for (const [path, operations] of Object.entries(paths)) {
     for (const [method, operation] of Object.entries(operations)) {
-      operation.operationId ??= nameOf(method, path, paths);
-      const [tag] = (operation.tags ??= [tagOf(path)]);
-      tags.set(tag!, tags.get(tag!));
+      operation.operationId = nameOf(method, path, paths);
+      const tag = tagOf(path);
+      operation.tags = [tag];
+      tags.set(tag, tags.get(tag));
       describeAccess(operation, path, version);
       describeMessages(operation, document);
       const successor = successorOf(method, path, paths);

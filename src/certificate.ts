@@ -3,7 +3,7 @@ import { createPrivateKey, X509Certificate } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { createSecureContext, type Server } from "node:tls";
 import type { Logger } from "pino";
-import { GloveboxError, messageOf } from "../../errors.ts";
+import { GloveboxError, messageOf } from "./errors.ts";
 
 /** Reading by path sees renames and swapped links at any depth, which a watch on the files would miss. */
 const POLL_MS = 1000;

@@ -1,8 +1,8 @@
-/** Runs the host's tools (apt, mmdebstrap, tar) on behalf of an image build. */
+/** Runs the host's tools, such as apt, tar and du. */
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { createInterface } from "node:readline";
-import { GloveboxError } from "../errors.ts";
+import { GloveboxError } from "./errors.ts";
 
 const LINES_IN_ERROR = 12;
 

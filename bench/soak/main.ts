@@ -21,7 +21,10 @@ import { STORIES } from "./stories.ts";
 const TEAMS = ["red", "green", "blue"];
 /** The rest has no crash, so that what one server leaks can add up. */
 const CRASHING_SHARE = 2 / 3;
-const SETTLE_MS = 60_000;
+/** An engine stays for a minute after its last isolate. */
+const SETTLE_MS = 120_000;
+/** For V8 to collect, and the server to give back what that frees. */
+const REST_MS = 30_000;
 const MAX_SHOWN = 30;
 const MIX = Object.entries(STORIES).flatMap(([name, [weight]]) => Array<string>(weight).fill(name));
 
@@ -68,10 +71,10 @@ async function load(callers: Caller[], site: string, flags: Flags, signal: Abort
       await crashes.cause();
     }
   };
+  const sandboxCount = (): number => callers.reduce((sum, { created }) => sum + created.size, 0);
   const progress = setInterval(() => {
-    const sandboxes = callers.reduce((sum, { created }) => sum + created.size, 0);
     console.log(
-      `${sandboxes} sandboxes, ${crashes.recoveriesMs.length} crashes, ${problems.length} problems`,
+      `${sandboxCount()} sandboxes, ${crashes.recoveriesMs.length} crashes, ${problems.length} problems`,
     );
   }, 60_000);
   await Promise.all([
@@ -81,7 +84,9 @@ async function load(callers: Caller[], site: string, flags: Flags, signal: Abort
     ...Array.from({ length: clients }, (_, number) => client(number)),
   ]).finally(() => clearInterval(progress));
   signal.throwIfAborted();
-  console.log(`Stories: ${[...told].map(([name, times]) => `${name} ${times}`).join(", ")}.`);
+  console.log(
+    `${sandboxCount()} sandboxes. Stories: ${[...told].map(([name, times]) => `${name} ${times}`).join(", ")}.`,
+  );
   return problems;
 }
 
@@ -98,8 +103,7 @@ async function soak(flags: Flags, signal: AbortSignal): Promise<number> {
   const group = serverGroupOf(first.id);
   await own.kill(first);
   await glovebox.settle();
-  // The pool's sandboxes start their workers a moment after they are ready.
-  await sleep(3000);
+  await sleep(REST_MS);
   const before = censusOf(server, group);
 
   const callers = await Promise.all(TEAMS.map(callerFor));
@@ -126,6 +130,7 @@ async function soak(flags: Flags, signal: AbortSignal): Promise<number> {
     await server.control("DELETE", `/teams/${caller.name}`);
   }
 
+  await sleep(REST_MS);
   let after = before;
   const isAtRest = async (): Promise<boolean> => {
     await sleep(1000);

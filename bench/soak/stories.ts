@@ -1,13 +1,14 @@
 /** What the soak's clients do. Each story checks what it was told, and removes what it made. */
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { PassThrough } from "node:stream";
-import { text } from "node:stream/consumers";
+import { PassThrough, Readable } from "node:stream";
+import { buffer, text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Template } from "e2b";
 import { RefusedError } from "../../src/client/http.ts";
 import { route } from "../../src/client/paths.ts";
 import type { Opened, SandboxClient } from "../../src/client/sandbox.ts";
+import { ALL_TRAFFIC, INTERPRETER_PORT } from "../../src/e2b-constants.ts";
 import { until } from "../../test/support/deadlines.ts";
 import { killRuntime } from "../../test/support/host.ts";
 import { WEB_SERVER } from "../../test/support/lifecycle.ts";
@@ -121,7 +122,7 @@ export const STORIES: Record<string, [weight: number, tell: Story]> = {
       const { caller, site, mark } = scene;
       await caller.call("POST", "/secrets", { name: mark, value: randomUUID(), hosts: [site] }, 409);
       const envVars = { TOKEN: `\${e2b.secrets.${mark}}` };
-      const sandbox = await marked(scene, { envVars, network: { allowOut: [site], denyOut: ["0.0.0.0/0"] } });
+      const sandbox = await marked(scene, { envVars, network: { allowOut: [site], denyOut: [ALL_TRAFFIC] } });
       const status = (url: string): string =>
         `curl -so /dev/null -w '%{http_code}' -H "X-Key: $TOKEN" ${url}`;
       await caller.expectOutput(
@@ -154,6 +155,73 @@ export const STORIES: Record<string, [weight: number, tell: Story]> = {
         sandbox.send("/", { method: "GET", headers: { "e2b-sandbox-port": 3000 } }).then(text);
       await until("the app", async () => (await visit().catch(() => "")) === "hello");
       await finish(scene, sandbox);
+    },
+  ],
+
+  isolate: [
+    25,
+    async ({ caller, mark }) => {
+      const sandbox = await caller.create({ metadata: { "glovebox.lane": "isolate" } });
+      await caller.write(sandbox, "mark", mark);
+      const headers = { "e2b-sandbox-port": INTERPRETER_PORT, "content-type": "application/json" };
+      const body = JSON.stringify({
+        code: 'require("fs").readFileSync("mark", "utf8")',
+        language: "javascript",
+      });
+      const answer = await caller.crashes.despite(() =>
+        sandbox.send("/execute", { method: "POST", headers, body }).then(text),
+      );
+      if (!answer.includes(mark)) throw new Error(`A cell in ${sandbox.id} gave ${answer}.`);
+      await caller.kill(sandbox);
+    },
+  ],
+
+  changes: [
+    15,
+    async (scene) => {
+      const { caller, site, mark } = scene;
+      await caller.call("PUT", `/policies/${mark}`, { allowOut: [site], denyOut: [ALL_TRAFFIC] });
+      const sandbox = await marked(scene, { metadata: { "glovebox.policy": mark } });
+      const path = `/sandboxes/${sandbox.id}`;
+      await caller.call("PATCH", `${path}/resources`, { cpuCount: 1, memoryMB: 256 });
+      await caller.call("PUT", `${path}/network`, { denyOut: [ALL_TRAFFIC] });
+      await caller.call("POST", `${path}/links`, { port: 3000 });
+      await caller.expectOutput(
+        sandbox,
+        `nproc; curl -so /dev/null -w '%{http_code}' http://${site}`,
+        "1\n403",
+      );
+      await finish(scene, sandbox);
+      await caller.remove(`/policies/${mark}`);
+    },
+  ],
+
+  "export and import": [
+    5,
+    async (scene) => {
+      const [{ caller, mark }, source] = [scene, await marked(scene)];
+      await caller.call("POST", `/sandboxes/${source.id}/snapshots`, { name: mark });
+      await caller.crashes.despite(async () => {
+        const file = await caller.api.send("GET", `/snapshots/${mark}/export?template=false`).then(buffer);
+        await caller.api
+          .send("POST", `/snapshots/import?name=${mark}-copy`, Readable.from([file]))
+          .then(text);
+      });
+      await finish(scene, source, await caller.create({ templateID: `${mark}-copy` }));
+      for (const name of [mark, `${mark}-copy`]) await caller.remove(`/snapshots/${name}`);
+    },
+  ],
+
+  webhook: [
+    2,
+    async (scene) => {
+      const { caller, site, mark } = scene;
+      const hook = { name: mark, url: `https://${site}/echo`, signatureSecret: randomUUID() };
+      await caller.call("POST", "/events/webhooks", hook);
+      await finish(scene, await marked(scene));
+      // A crash may have left two.
+      for (const { id, name } of await caller.call<{ id: string; name: string }[]>("GET", "/events/webhooks"))
+        if (name === mark) await caller.remove(`/events/webhooks/${id}`);
     },
   ],
 

@@ -98,7 +98,7 @@ export async function bundle(root, dist, plugins = []) {
     });
     return outputFiles;
   };
-  const parts = [...[IN_CHUNKS, AS_ONE_SCRIPT, HELP, WORKER].map(filesOf), packEngine(root, dist)];
+  const parts = [...[IN_CHUNKS, AS_ONE_SCRIPT, HELP, WORKER].map(filesOf), packEngine(root, dist, plugins)];
   const files = (await Promise.all(parts)).flat();
   const names = files.map(({ path }) => basename(path));
   const [main, whole, help] = [/^main-\w+\.js$/, /^whole-\w+\.js$/, /^quick-help-\w+\.js$/].map((form) =>

@@ -27,8 +27,15 @@ const FOR_REALMS = {
   footer: { js: "return prelude; })" },
 };
 
-export async function packEngine(root, dist) {
-  const common = { absWorkingDir: root, outdir: dist, bundle: true, minifyWhitespace: true, write: false };
+export async function packEngine(root, dist, plugins) {
+  const common = {
+    absWorkingDir: root,
+    outdir: dist,
+    bundle: true,
+    minifyWhitespace: true,
+    write: false,
+    plugins,
+  };
   const built = await Promise.all([FOR_NODE, FOR_REALMS].map((each) => build({ ...common, ...each })));
   const { resolve } = createRequire(import.meta.url);
   const files = [

@@ -6,6 +6,8 @@ interface Protection {
   checks: string[];
   /** `GONE` is true while it is removed. */
   patch: Patch;
+  /** For isolates, where they have a protection of their own in its place. */
+  alsoPatches?: Patch[];
 }
 
 const edit = (file: string, from: string, to: string): Patch => ({
@@ -32,6 +34,16 @@ export const PROTECTIONS: Record<string, Protection> = {
       "      ...mounts,",
       '$& ...(GONE ? [mount("/var/tmp", "bind", ["bind"], process.env.SHARED), mount("/mnt", "bind", ["rbind"], "/proc")] : []),',
     ),
+    alsoPatches: [
+      edit("lanes/isolate/engines.ts", "[tenant, ...image", '[GONE ? "all" : tenant, ...image'),
+      // An engine cannot see the file that says what is gone.
+      edit("lanes/isolate/engine.ts", "env: {}", 'env: GONE ? { SHARES: "files" } : {}'),
+      edit(
+        "engine/isolate.ts",
+        "new Files(limits.diskMiB * MIB)",
+        "process.env.SHARES ? (globalThis.files ??= new Files(MIB)) : $&",
+      ),
+    ],
   },
   "the fence": {
     checks: ["tenant-ports", "host-ports", "own-api"],
@@ -86,9 +98,20 @@ export const PROTECTIONS: Record<string, Protection> = {
     ],
     patch: ignoring(/^DELETE \/(sandboxes|keys|secrets|snapshots)\/|\/revoke$/),
   },
+  "the cutting of a key's streams": {
+    checks: ["revoke-key"],
+    patch: edit("api/sweep.ts", "this.#checks.add(check);", "if (GONE) return; $&"),
+  },
+  "the cutting of connections": {
+    checks: ["deny-later", "revoke-secret"],
+    patch: edit("gate/passage.ts", "const early = this.#earlyDial?.route;", "if (GONE) return; $&"),
+  },
   "a sandbox's size": {
     checks: ["cpu", "memory", "disk"],
     patch: edit("sandboxes/placement.ts", "[wanted[name] ??", "[(GONE ? undefined : wanted[name]) ??"),
+    alsoPatches: [
+      edit("api/cells.ts", "cells.run(cell,", "cells.run(GONE ? { ...cell, lasting: {} } : cell,"),
+    ],
   },
   "the limit on processes": {
     checks: ["processes"],
@@ -125,10 +148,12 @@ export const PROTECTIONS: Record<string, Protection> = {
 };
 
 /** A protection is gone while the file in `REMOVED` has its name. */
-export const PATCHES = Object.entries(PROTECTIONS).map(([name, { patch }]) => ({
-  ...patch,
-  to: patch.to.replaceAll(
-    "GONE",
-    `(process.getBuiltinModule("node:fs").readFileSync(process.env.REMOVED, "utf8") === ${JSON.stringify(name)})`,
-  ),
-}));
+export const PATCHES = Object.entries(PROTECTIONS).flatMap(([name, { patch: first, alsoPatches = [] }]) =>
+  [first, ...alsoPatches].map((patch) => ({
+    ...patch,
+    to: patch.to.replaceAll(
+      "GONE",
+      `(process.getBuiltinModule("node:fs").readFileSync(process.env.REMOVED, "utf8") === ${JSON.stringify(name)})`,
+    ),
+  })),
+);

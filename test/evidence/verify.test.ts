@@ -117,14 +117,13 @@ test("a rehearsal is on record, is for an idle team alone, and leads to no real 
 });
 
 describe("a check fails without", () => {
-  test("its protection, and each has one", () => {
-    const ids = QUESTIONS.flatMap(({ checks }) => checks.map(({ id }) => id));
+  const all = QUESTIONS.flatMap(({ checks }) => checks);
+  const OF_ISOLATES = all.filter(({ needs }) => !needs || needs === "cores").map(({ id }) => id);
 
-    expect(
-      Object.values(PROTECTIONS)
-        .flatMap(({ checks }) => checks)
-        .toSorted(),
-    ).toEqual(ids.toSorted());
+  test("its protection, and each has one", () => {
+    const ids = all.map(({ id }) => id);
+
+    expect(new Set(Object.values(PROTECTIONS).flatMap(({ checks }) => checks))).toEqual(new Set(ids));
   });
 
   for (const [name, { checks }] of Object.entries(PROTECTIONS))
@@ -133,10 +132,14 @@ describe("a check fails without", () => {
         skipWithout("cores", "this machine has one core", skip);
       writeFileSync(pathsIn(network).REMOVED, name);
 
-      const args = ["--lane", "container", "--check", checks.join(), "--json"];
+      const args = ["--lane", "container,isolate", "--check", checks.join(), "--json"];
       const { status, stdout } = await finished(startVerify(network, fragile, args));
 
-      expect(findingsIn(stdout)).toEqual(checks.map(() => expect.objectContaining({ outcome: "failed" })));
+      const tried = findingsIn(stdout).filter(({ outcome }) => outcome !== "skipped");
+      const ids = [...checks, ...checks.filter((id) => OF_ISOLATES.includes(id))];
+      expect(tried.map(({ id, outcome, saw }) => (outcome === "failed" ? id : saw)).toSorted()).toEqual(
+        ids.toSorted(),
+      );
       expect(status).toBe(1);
     });
 });

@@ -18,7 +18,7 @@ async function timed(
   );
   const startedAt = performance.now();
   await revoke();
-  const closing = within(CUT_WITHIN_MS, areClosed).then((isCut) =>
+  const closing = within(CUT_WITHIN_MS, areClosed, 1).then((isCut) =>
     isCut ? performance.now() - startedAt : undefined,
   );
   await checkNewUse();

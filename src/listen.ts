@@ -104,7 +104,9 @@ function limitPipelining(listener: RequestListener): RequestListener {
     bySocket.set(socket, unanswered);
     // Node tells only the response whose turn it is that the client has gone.
     socket.once("close", () => {
-      for (const response of unanswered) if (!response.socket) response.destroy().emit("close");
+      // A pipeline that begins later learns of it from `_closed` alone.
+      for (const response of unanswered)
+        if (!response.socket) Object.assign(response.destroy(), { _closed: true }).emit("close");
     });
     return unanswered;
   }

@@ -12,7 +12,6 @@ import { namesIn } from "../trees.ts";
 import { type Catalogue, layersNamedIn } from "./database.ts";
 import type { BackupManifest } from "./format.ts";
 
-/** What layers' records call the blob store in the data folder. */
 /** Locks, the database's log, and what a crash left of a file that was being replaced. */
 const TRANSIENT = /\.lock|-wal$|-shm$|\.new$|\.\d+$/;
 const MAX_NAMED = 5;

@@ -37,7 +37,7 @@ export function folderBlobs(folder: string, location: string, reserveBytes: numb
       await writeFile(draftOf(key), bytes, { mode: 0o600, flush: true });
     } catch (error) {
       // A delete may have found the folder still empty.
-      if (!hasCode(error, "ENOENT") || triesLeft === 1) throw error;
+      if (!hasCode(error, "ENOENT", "ENOTDIR") || triesLeft === 1) throw error;
       await writeDraft(key, bytes, triesLeft - 1);
     }
   }

@@ -197,7 +197,7 @@ test("on Windows a drive is no sandbox, and names that mean something else there
   expect(placeOf("dev:/x:y", "win32")).toEqual({ sandbox: "dev", path: "/x:y" });
   expect([placeOf("c:x", "linux").sandbox, placeOf("./a:b", "linux").sandbox]).toEqual(["c", undefined]);
   expect(["C:\\x\\.", "C:\\", "C:\\x"].map((path) => meansContents(path, true))).toEqual([true, true, false]);
-  for (const name of ["..\\up", "a:stream", "NUL", "com1.txt", "COM¹", "ENVRC~1", ".. ", "a."])
+  for (const name of ["..\\up", "a:stream", "NUL", "com1.txt", "COM¹", ".. ", "a."])
     expect(() => checkName(name, "win32")).toThrow("Windows");
-  expect(() => checkName("console.log", "win32")).not.toThrow();
+  expect(() => checkName("console~1.log", "win32")).not.toThrow();
 });

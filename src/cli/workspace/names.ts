@@ -7,6 +7,8 @@ const MAX_PATH_BYTES = 900;
 
 /** A name that is not UTF-8 has been decoded with U+FFFD. */
 const UNSAFE_CHARACTERS = /[\p{Cc}\\\uFFFD]/u;
+/** On Windows, `GIT~1` may be `.git`. */
+const SHORT_NAME = /~\d+(\.|$)/;
 
 /** Names that APFS, HFS+ or NTFS would take for each other fold to the same text. */
 export function fold(path: string): string {
@@ -43,7 +45,7 @@ export function faultOfPath(path: string, platform: NodeJS.Platform = process.pl
     return `its path is over ${MAX_PATH_BYTES} bytes, or a name in it over ${MAX_NAME_BYTES}`;
   if (!isGitHook(path) && names.some(isGitFolder))
     return "it is git's own folder, whose hooks and config git would run";
-  if (platform === "win32" && names.some((name) => isUnfitForWindows(name)))
+  if (platform === "win32" && names.some((name) => isUnfitForWindows(name) || SHORT_NAME.test(name)))
     return "Windows reads its name as another";
   return undefined;
 }

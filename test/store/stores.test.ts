@@ -1,5 +1,5 @@
 /** One contract, for SQLite and for Postgres. */
-import { mkdirSync, rmSync } from "node:fs";
+import { mkdirSync, renameSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import fc from "fast-check";
 import Database from "libsql";
@@ -311,5 +311,18 @@ describe("Postgres alone", () => {
     );
     await expect(withStore(foreign, names)).rejects.toThrow("belongs to another program");
     await expect(withStore(latin, names)).rejects.toThrow("has the encoding LATIN1");
+  });
+});
+
+test("SQLite's thread for scans is started again, if it once failed to open the file", () => {
+  const path = databasePath();
+  return withStore(path, async (store) => {
+    const scan = () => store.scan(store.sql.selectFrom("teams").selectAll());
+    renameSync(dirname(path), `${dirname(path)}-away`);
+    const failure = await scan().catch((error) => error);
+    renameSync(`${dirname(path)}-away`, dirname(path));
+
+    expect(failure.message).toContain("The database failed");
+    expect(await scan()).toEqual([]);
   });
 });

@@ -1,6 +1,6 @@
 /** What a release stored opens, whole, in this one. */
 import { execFileSync } from "node:child_process";
-import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Sandbox, Secret } from "e2b";
 import Database from "libsql";
@@ -27,8 +27,12 @@ async function startOn(
   await prepare(server);
   const path = join(server.home.store, "glovebox.db");
   for (const suffix of ["", "-wal", "-shm"]) rmSync(path + suffix, { force: true });
-  // The releases that these dumps come from had none.
+  // The earlier releases had none. A later dump has its keys and other files beside it.
   rmSync(join(server.home.store, "ledger-key.json"));
+  const beside = join(import.meta.dirname, dump.replace(".sql", ".json"));
+  const files = existsSync(beside) ? JSON.parse(readFileSync(beside, "utf8")) : {};
+  for (const [name, content] of Object.entries<string>(files))
+    writeFileSync(join(server.home.root, name), content);
   const released = new Database(path);
   released.exec(`PRAGMA foreign_keys = OFF; ${readFileSync(join(import.meta.dirname, dump), "utf8")}`);
   // Nor has a dump its build of `base`, whose id differs from one machine to the next.
@@ -219,4 +223,31 @@ test("a database of version 5 keeps its ledger, and its tokens until a key of th
   // All that such a token's holder knows is the token.
   const forge = (secret) => new Passes(undefined, undefined, secret).issue({ secret }, "operator");
   expect(await statuses(`${paused}_${forge(accessToken)}`, forge(volumeToken))).toEqual([401, 401]);
+});
+
+test("a database of version 8 keeps its roles, quotas, usage, signed ledger and recordings", async ({
+  startServer,
+}) => {
+  // The dump's own read-only key and sandbox.
+  const headers = { "X-API-Key": "e2b_165a9d87a3795d43e42a3826828d88f1774dbf1e" };
+  const [apiKey, ended] = ["e2b_2ac109040f40fe8105c875659b57c7d869288093", "sadca3da17faec65db3beb7ca"];
+
+  const server = await startOn(startServer, "version-8.sql");
+
+  const get = async (route) => (await server.api("GET", route, { headers: { "X-API-Key": apiKey } })).body;
+  expect((await server.api("POST", "/keys", { headers, json: {} })).status).toBe(403);
+  expect((await get("/quotas")).quotas).toEqual({ sandboxes: 7 });
+  expect(await get("/secrets")).toMatchObject([{ name: "token" }]);
+  expect(await get("/lookup/sandboxes?reference=first")).toMatchObject([
+    { sandboxID: ended, state: "ended" },
+  ]);
+  expect((await get("/usage?from=2026-12-01&to=2026-12-31&by=metadata.stage")).groups).toMatchObject([
+    { sandboxes: 1, seconds: expect.closeTo(0.144, 3) },
+  ]);
+  const [verdict] = (await server.control("POST", "/audit/verify", {})).body;
+  expect([verdict.problem, verdict.checked + verdict.expired]).toEqual([
+    undefined,
+    expect.toSatisfy((count) => count >= 9),
+  ]);
+  expect(await get(`/sandboxes/${ended}/recording`)).toContain("recorded");
 });

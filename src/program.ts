@@ -1,10 +1,13 @@
 /** Runs the host's tools, such as apt, tar and du. */
-import { spawn } from "node:child_process";
+import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { once } from "node:events";
 import { createInterface } from "node:readline";
-import { GloveboxError } from "./errors.ts";
+import { GloveboxError, messageOf } from "./errors.ts";
 
 const LINES_IN_ERROR = 12;
+const MAX_COMPLAINT_LENGTH = 1000;
+/** Even when this process is killed outright. */
+const DIES_WITH_US = ["--pdeathsig", "KILL", "--"];
 
 export interface ProgramOptions {
   env?: NodeJS.ProcessEnv;
@@ -19,8 +22,7 @@ export interface ProgramOptions {
 /** Resolves with the lines of standard output. A failure quotes the last lines of both streams. */
 export async function runProgram(argv: string[], options: ProgramOptions = {}): Promise<string[]> {
   options.signal?.throwIfAborted();
-  // The parent-death signal ends the tool even when this process is killed outright.
-  const child = spawn("setpriv", ["--pdeathsig", "KILL", "--", ...argv], {
+  const child = spawn("setpriv", [...DIES_WITH_US, ...argv], {
     env: options.env,
     cwd: options.cwd,
     stdio: [options.stdin ?? "ignore", "pipe", "pipe"],
@@ -44,6 +46,27 @@ export async function runProgram(argv: string[], options: ProgramOptions = {}): 
   options.signal?.throwIfAborted();
   const quoted = withoutPasswords(recent.join("\n"));
   throw new GloveboxError("misconfigured", quoted || `${argv[0]} ended with ${signal ?? `status ${code}`}.`);
+}
+
+export interface Started {
+  child: ChildProcessWithoutNullStreams;
+  /** The first line of its complaint, or nothing once it has ended well. */
+  failure: Promise<string | undefined>;
+}
+
+/** For a tool whose input or output streams. The caller kills it. */
+export function startProgram(argv: string[], cwd?: string): Started {
+  const child = spawn("setpriv", [...DIES_WITH_US, ...argv], { cwd, env: { PATH: process.env.PATH } });
+  let complaint = "";
+  child.stdin.on("error", () => {});
+  child.stderr.on("data", (bytes: Buffer) => {
+    complaint = (complaint + bytes.toString()).slice(0, MAX_COMPLAINT_LENGTH);
+  });
+  const failure = once(child, "close").then(
+    ([status]) => (status === 0 ? undefined : complaint.split("\n")[0] || "it was ended"),
+    messageOf,
+  );
+  return { child, failure };
 }
 
 export function withoutPasswords(text: string): string {

@@ -1,14 +1,11 @@
 /** Plain files to and from a tar. GNU tar does it because it skips a disk image's holes without reading them. */
-import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
-import { once } from "node:events";
-import { GloveboxError, messageOf } from "../errors.ts";
-
-const MAX_COMPLAINT_LENGTH = 1000;
+import { GloveboxError } from "../errors.ts";
+import { type Started, startProgram } from "../program.ts";
 
 /** Links are followed, since an operator may have moved a part of the data folder to another disk. */
 export async function* packFiles(folder: string, files: string[]): AsyncGenerator<Buffer> {
   const format = ["--format=pax", "--sparse", "--dereference", "--hard-dereference", "--no-recursion"];
-  const { tar, failure } = startTar(folder, ["--create", ...format, "--null", "--files-from=-"]);
+  const { child: tar, failure } = startTar(folder, ["--create", ...format, "--null", "--files-from=-"]);
   tar.stdin.end(files.join("\0"));
   try {
     yield* tar.stdout;
@@ -25,7 +22,7 @@ export async function* packFiles(folder: string, files: string[]): AsyncGenerato
 
 /** Reads `bytes` to its end even if tar gives up, since its own error says better what is wrong with it. */
 export async function unpackFiles(folder: string, bytes: AsyncIterable<Buffer>): Promise<void> {
-  const { tar, failure } = startTar(folder, ["--extract", "--no-same-owner", "--no-same-permissions"]);
+  const { child: tar, failure } = startTar(folder, ["--extract", "--no-same-owner", "--no-same-permissions"]);
   try {
     for await (const chunk of bytes) await new Promise((resolve) => tar.stdin.write(chunk, resolve));
     tar.stdin.end();
@@ -38,23 +35,7 @@ export async function unpackFiles(folder: string, bytes: AsyncIterable<Buffer>):
   }
 }
 
-function startTar(
-  folder: string,
-  options: string[],
-): { tar: ChildProcessWithoutNullStreams; failure: Promise<string | undefined> } {
+function startTar(folder: string, options: string[]): Started {
   const common = ["--file=-", "--blocking-factor=128", "--numeric-owner", "--warning=no-timestamp"];
-  const tar = spawn("setpriv", ["--pdeathsig", "KILL", "--", "tar", ...common, ...options], {
-    cwd: folder,
-    env: { PATH: process.env.PATH },
-  });
-  let complaint = "";
-  tar.stdin.on("error", () => {});
-  tar.stderr.on("data", (bytes: Buffer) => {
-    complaint = (complaint + bytes.toString()).slice(0, MAX_COMPLAINT_LENGTH);
-  });
-  const failure = once(tar, "close").then(
-    ([status]) => (status === 0 ? undefined : complaint.split("\n")[0] || "tar was ended"),
-    messageOf,
-  );
-  return { tar, failure };
+  return startProgram(["tar", ...common, ...options], folder);
 }

@@ -2,7 +2,6 @@
  * Snapshots' layers as folders that can be mounted. Their stored form is a pax tar of that folder, in which
  * deletions and opaque folders are marked as overlayfs marks them, so that no file name is reserved.
  */
-import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { createWriteStream, existsSync, lstatSync } from "node:fs";
 import { mkdir, open, readdir, rename, rm } from "node:fs/promises";
@@ -18,6 +17,7 @@ import { diskFull } from "../lanes/room.ts";
 import { Spawner } from "../lanes/spawner.ts";
 import type { Step } from "../lanes/steps.ts";
 import { type Marks, packingArguments, tarOptions } from "../lanes/tar.ts";
+import { startProgram } from "../program.ts";
 import { hasRoom, MIN_FREE_DISK_MIB } from "./capacity.ts";
 
 /** Snapshots never take the space that new sandboxes need. */
@@ -87,17 +87,11 @@ export class WorkingCopies {
   }
 
   async *pack(id: string): AsyncGenerator<Buffer> {
-    const command = ["--pdeathsig", "KILL", "--", "nice", "tar", ...packingArguments(this.folderOf(id))];
-    const tar = spawn("setpriv", command, {
-      stdio: ["ignore", "pipe", "pipe"],
-      env: { PATH: process.env.PATH },
-    });
-    let complaint = "";
-    tar.stderr.on("data", (bytes: Buffer) => (complaint ||= bytes.toString().trim()));
-    const exit = once(tar, "close").catch((error: unknown) => [(complaint = messageOf(error))]);
+    const { child: tar, failure } = startProgram(["nice", "tar", ...packingArguments(this.folderOf(id))]);
     try {
       yield* tar.stdout;
-      if ((await exit)[0] !== 0) throw new Error(`tar could not pack the layer ${id}: ${complaint}`);
+      const complaint = await failure;
+      if (complaint !== undefined) throw new Error(`tar could not pack the layer ${id}: ${complaint}`);
     } finally {
       tar.kill("SIGKILL");
     }
@@ -182,6 +176,7 @@ export class WorkingCopies {
       if (hasCode(error, "ENOENT")) return;
       throw error;
     }
+    // Not `removeTree`, since this is frequent, and forking Node stalls every request.
     await this.#spawner.run([["exec", needed("rm"), "-rf", "--one-file-system", trash]]);
   }
 

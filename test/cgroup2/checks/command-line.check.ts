@@ -17,5 +17,5 @@ test.for(["crun", "runc"])("doctor runs a sandbox under %s", async (runtime) => 
 
   expect(stdout, stderr).toContain("container: works");
   expect(stdout).toContain(`Runtime: ${runtime} `);
-  expect(status).toBe(0);
+  expect(status, stdout).toBe(0);
 });

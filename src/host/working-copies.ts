@@ -2,7 +2,6 @@
  * Snapshots' layers as folders that can be mounted. Their stored form is a pax tar of that folder, in which
  * deletions and opaque folders are marked as overlayfs marks them, so that no file name is reserved.
  */
-import { once } from "node:events";
 import { createWriteStream, existsSync, lstatSync } from "node:fs";
 import { mkdir, open, readdir, rename, rm } from "node:fs/promises";
 import { join } from "node:path";

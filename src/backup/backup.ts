@@ -9,7 +9,7 @@ import { withFolderLock } from "../images/files.ts";
 import { runProgram } from "../program.ts";
 import { writeSections } from "../sections.ts";
 import { lockForServer } from "../store/lock.ts";
-import { MEMBERSHIP_FILE, SQLITE_FILE, TIE_FILE, withSqliteFile } from "../store/open.ts";
+import { isMember, SQLITE_FILE, TIE_FILE, withSqliteFile } from "../store/open.ts";
 import { contentsOf } from "./contents.ts";
 import { readCatalogue } from "./database.ts";
 import { BACKUP_FORMAT, type BackupManifest, PROGRAMS_FOLDER } from "./format.ts";
@@ -21,7 +21,7 @@ type Save = (bytes: AsyncIterable<Buffer>) => Promise<void>;
 /** `save` is called only once nothing speaks against a backup. No server can start until it has finished. */
 export async function backUp(home: Home, save: Save): Promise<BackupManifest> {
   checkNotRestoring(home);
-  if (existsSync(join(home.store, MEMBERSHIP_FILE))) {
+  if (isMember(home)) {
     throw new GloveboxError(
       "misconfigured",
       `${home.root} is a cluster's host, whose records are in Postgres. Back up that, the blob store and the cluster's key.`,

@@ -47,6 +47,7 @@ export function folderBlobs(folder: string, location: string, reserveBytes: numb
     if (bavail * bsize < reserveBytes + bytes.length) throw new Error("its disk is nearly full");
     await writeDraft(key, bytes);
     await rename(draftOf(key), join(folder, key));
+    // All of them, since another put may have made one and not synced it yet.
     for (const parent of [...parentsOf(key), folder]) {
       const handle = await open(parent);
       await handle.sync().finally(() => handle.close());

@@ -94,8 +94,9 @@ export class Threads {
     thread.slots[Slot.memoryBytes] = 0;
     thread.post({ type: "open", module: this.#moduleFor(memoryMiB), memoryMiB });
     // A thread takes most of a tenth of a second to start, which the next isolate need not wait for.
-    if (this.#spare.length === 0)
-      setImmediate(() => this.#spare.length > 0 || this.#spare.push(new Thread(this.#kit)));
+    setImmediate(() => {
+      if (this.#spare.length === 0) this.#spare.push(new Thread(this.#kit));
+    });
     return thread;
   }
 

@@ -75,29 +75,28 @@ export class Capacity extends EventEmitter<{ room: []; short: [] }> {
     if (this.#count >= MAX_SANDBOXES)
       throw noRoom("sandboxes", `it runs ${MAX_SANDBOXES} sandboxes, which is the most. Kill some`);
     this.checkGrowth(memoryMiB);
-    const lack = this.#lack(neededDiskMiB);
-    if (lack && memoryMiB > 0) this.emit("short");
-    if (lack) throw lack;
+    this.#checkFree(neededDiskMiB, { poolsGiveWay: memoryMiB > 0 });
   }
 
   /** 0 stands for a sandbox that has kept its room. */
   checkRestart(memoryMiB: number): void {
-    if (memoryMiB > 0) return this.checkNew(memoryMiB, RESTART_DISK_MIB);
-    const lack = this.#lack(RESTART_DISK_MIB);
-    if (!lack) return;
-    this.emit("short");
-    throw lack;
+    if (memoryMiB > 0) this.checkNew(memoryMiB, RESTART_DISK_MIB);
+    else this.#checkFree(RESTART_DISK_MIB, { poolsGiveWay: true });
   }
 
-  #lack(neededDiskMiB: number): GloveboxError | undefined {
+  #checkFree(neededDiskMiB: number, { poolsGiveWay }: { poolsGiveWay: boolean }): void {
+    const refuse = (what: string, reason: string): never => {
+      if (poolsGiveWay) this.emit("short");
+      throw noRoom(what, reason);
+    };
     if (this.#availableMemoryBytes() < MIN_AVAILABLE_MEMORY_MIB * MIB)
-      return noRoom("freeMemory", "its memory is nearly all in use. Kill some sandboxes");
+      refuse("freeMemory", "its memory is nearly all in use. Kill some sandboxes");
     const freeMiB = freeDiskMiB(this.#disksFolder);
-    if (freeMiB >= neededDiskMiB) return undefined;
-    return noRoom(
-      "freeDisk",
-      `its disk has ${freeMiB} MiB free, and needs ${neededDiskMiB}. Free some space, or kill some sandboxes: "glovebox df" shows what takes it`,
-    );
+    if (freeMiB < neededDiskMiB)
+      refuse(
+        "freeDisk",
+        `its disk has ${freeMiB} MiB free, and needs ${neededDiskMiB}. Free some space, or kill some sandboxes: "glovebox df" shows what takes it`,
+      );
   }
 
   checkGrowth(memoryMiB: number): void {

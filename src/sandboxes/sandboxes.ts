@@ -147,8 +147,9 @@ export class Sandboxes {
     return this.all().filter((each) => (teamId ?? each.teamId) === each.teamId);
   }
 
-  /** Several teams may each have one. */
-  async named(teamId: string | undefined, name: string): Promise<Sandbox[]> {
+  /** In any letter case. Several teams may each have one. */
+  async named(teamId: string | undefined, typed: string): Promise<Sandbox[]> {
+    const name = typed.toLowerCase();
     if (this.#context.isRemote) return this.#context.records.live({ teamId, name });
     return (await this.everywhere(teamId)).filter((each) => each.name === name);
   }

@@ -37,9 +37,14 @@ export interface Place {
   log: Logger;
 }
 
+/** Whether the data folder is that of a host in a cluster. */
+export function isMember({ store }: { store: string }): boolean {
+  return existsSync(join(store, MEMBERSHIP_FILE));
+}
+
 /** Given a `url`, a folder that still has SQLite moves there. One that has moved stays in Postgres, with or without it. */
 export async function openStore(place: Place, url: string | undefined): Promise<Store> {
-  if (existsSync(join(place.folder, MEMBERSHIP_FILE)))
+  if (isMember({ store: place.folder }))
     throw new GloveboxError(
       "misconfigured",
       'This data folder is that of a host in a cluster. Run "glovebox host" on it, or set GLOVEBOX_HOME to another.',

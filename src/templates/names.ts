@@ -25,6 +25,11 @@ export function splitName(reference: string): Named {
   return { team, name: name.toLowerCase(), tag: tag?.toLowerCase() };
 }
 
+/** A built-in template has no team, and only the default tag. */
+export function mayBeBuiltIn({ team, tag = DEFAULT_TAG }: Named): boolean {
+  return team === undefined && tag === DEFAULT_TAG;
+}
+
 export function withTag(name: string, tag: string = DEFAULT_TAG): string {
   return tag === DEFAULT_TAG ? name : `${name}:${tag}`;
 }

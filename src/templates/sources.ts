@@ -12,7 +12,7 @@ import type { Registries } from "../oci/registries.ts";
 import type { Teams } from "../teams/teams.ts";
 import { buildAt, type Catalogue, noBuild, type Template } from "./catalogue.ts";
 import { type ChoiceParts, unlessWeaker } from "./lane-choice.ts";
-import { DEFAULT_TAG, type Named, splitName, unsupportedHint, withTag } from "./names.ts";
+import { DEFAULT_TAG, mayBeBuiltIn, type Named, splitName, unsupportedHint, withTag } from "./names.ts";
 import { imageOfPulled, type Pulls } from "./pulls.ts";
 
 /** Both are within the SDKs' timeout of a minute. A pull may well end by then, and a build will not. */
@@ -83,10 +83,10 @@ export class Sources {
   async findTemplate(teamId: string, reference: string, waiting: Waiting): Promise<Origin | undefined> {
     const named = splitName(reference);
     const template = this.visibleTemplate(teamId, named);
-    const { team, name, tag = DEFAULT_TAG } = named;
+    const { name, tag = DEFAULT_TAG } = named;
     // Until it has been built, a template does not hide the built-in one whose name it has.
     if (template && buildAt(template, tag)?.image) return this.#originOf(teamId, template, tag);
-    const job = team === undefined && tag === DEFAULT_TAG && this.#parts.templates.provide(name);
+    const job = mayBeBuiltIn(named) && this.#parts.templates.provide(name);
     if (!job && template) throw noBuild(template, tag);
     if (!job) return undefined;
     const { id, memoryMiB, lane } = await untilDone(

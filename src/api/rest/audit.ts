@@ -127,7 +127,7 @@ export function addAuditRoutes(app: App, services: Services): void {
 
   async function filterOf(teamId: string | undefined, query: z.infer<typeof Filters>): Promise<Filter> {
     const { sandbox, key, type, since, until } = query;
-    const named = sandbox ? await sandboxes.named(teamId, sandbox.toLowerCase()) : [];
+    const named = sandbox ? await sandboxes.named(teamId, sandbox) : [];
     const types = type && [...new Set(type.flatMap(typesMatching))];
     return { teamId, sandboxId: named.length === 1 ? named[0]!.id : sandbox, by: key, types, since, until };
   }

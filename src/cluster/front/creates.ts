@@ -10,7 +10,7 @@ import type { Actor } from "../../teams/actor.ts";
 import { overQuota, UNTIL_RAISED_S } from "../../teams/quotas.ts";
 import { buildAt } from "../../templates/catalogue.ts";
 import { chooseSandboxLane, unlessWeaker } from "../../templates/lane-choice.ts";
-import { DEFAULT_TAG, splitName, withTag } from "../../templates/names.ts";
+import { DEFAULT_TAG, mayBeBuiltIn, splitName, withTag } from "../../templates/names.ts";
 import { keyOf } from "../../templates/warmth.ts";
 import { NotConnected } from "../peers/links.ts";
 import type { Passage } from "../peers/passage.ts";
@@ -149,10 +149,7 @@ export class Creates {
     const named = splitName(request.template);
     const template = seed ? undefined : sources.visibleTemplate(teamId, named);
     const build = template && buildAt(template, named.tag ?? DEFAULT_TAG);
-    const isBuiltIn =
-      named.team === undefined &&
-      (named.tag ?? DEFAULT_TAG) === DEFAULT_TAG &&
-      templates.isBuiltIn(named.name);
+    const isBuiltIn = mayBeBuiltIn(named) && templates.isBuiltIn(named.name);
     const builtInLane = isBuiltIn ? templates.laneOf(named.name) : undefined;
     const templateLane = !template
       ? builtInLane

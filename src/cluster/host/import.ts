@@ -16,7 +16,7 @@ import type { ServerOptions } from "../../options.ts";
 import { layersOfSeed, type Spare } from "../../sandboxes/sandbox.ts";
 import { copyRows } from "../../store/copy.ts";
 import { lockForServer } from "../../store/lock.ts";
-import { openStore } from "../../store/open.ts";
+import { isMember, openStore } from "../../store/open.ts";
 import { CATCH_UP, DATABASE_LOCK, openPostgres } from "../../store/postgres/postgres.ts";
 import type { Store } from "../../store/store.ts";
 import { deriveKey, encrypt, Vault } from "../../teams/vault.ts";
@@ -32,7 +32,7 @@ import {
 import { blobsOf } from "../state/regions.ts";
 import { LOCAL_KEY } from "../state/secrets.ts";
 import { startHost } from "./host.ts";
-import { isMember, writeMembership } from "./membership.ts";
+import { writeMembership } from "./membership.ts";
 import type { HostParts } from "./parts.ts";
 
 /** Safe to repeat. `oldStore` is the blob store that the folder's server had. */

@@ -5,7 +5,7 @@ import { writeFileAtomically } from "../../atomic-file.ts";
 import { GloveboxError } from "../../errors.ts";
 import type { Home } from "../../home.ts";
 import { newId } from "../../ids.ts";
-import { MEMBERSHIP_FILE, SQLITE_FILE } from "../../store/open.ts";
+import { isMember, MEMBERSHIP_FILE, SQLITE_FILE } from "../../store/open.ts";
 
 const VERSION = 1;
 
@@ -16,10 +16,6 @@ interface Membership {
   region: string;
   /** The one team that it serves. */
   teamId?: string | undefined;
-}
-
-export function isMember(home: Home): boolean {
-  return existsSync(join(home.store, MEMBERSHIP_FILE));
 }
 
 export function writeMembership(home: Home, membership: Omit<Membership, "version">): void {
